@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from functools import cache
 from itertools import pairwise
-from math import comb
+from math import comb, prod
 from typing import NamedTuple
 
 import numpy as np
@@ -52,8 +52,12 @@ def exact(game: Game) -> Floats:
     members, coefficients = _coalitions(len(game.weights))
     terms = _terms(game).transpose(1, 0, 2)
     absolute = np.zeros((len(game.levels), len(members)))
+    # One array serves all blocks: fresh memory of this size costs more than the products do.
+    space = np.empty(_BLOCK)
     for levels, steps in _blocks(game, max(1, _BLOCK // len(members))):
-        errors = members @ terms[levels, :, steps]
+        block = terms[levels, :, steps]
+        shape = len(block), len(members), block.shape[2]
+        errors = np.matmul(members, block, out=space[: prod(shape)].reshape(shape))
         if not game.averaged:
             errors += game.outcomes[steps]
         absolute[levels] += np.abs(errors, out=errors) @ np.ones(errors.shape[-1])
