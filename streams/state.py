@@ -29,11 +29,11 @@ def subject_of(key: str) -> str:
 
 
 def _pack(value: object) -> object:
+    if isinstance(value, np.ndarray):
+        return value.dtype.str, value.shape, value.tobytes()
     if isinstance(value, np.generic):
         return value.item()
-    if not isinstance(value, np.ndarray):
-        raise NotImplementedError(f"state cannot hold a {type(value).__name__}")
-    return value.dtype.str, value.shape, value.tobytes()
+    raise NotImplementedError(f"state cannot hold a {type(value).__name__}")
 
 
 def _unpack(_: type, packed: tuple[str, list[int], bytes]) -> object:

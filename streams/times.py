@@ -43,6 +43,7 @@ def to_datetimes(millis: Ints) -> list[datetime]:
     return list(map(to_datetime, millis.tolist()))
 
 
+@lru_cache(maxsize=256)
 def to_text(millis: int) -> str:
     """
     >>> to_text(86_400_000)

@@ -85,7 +85,10 @@ class AdaptiveModel(Struct, tag="adaptive"):
         workings = Workings(band, average, corrected, context, surprise, originality)
         return Blend(weights, corrected + self._retreat() * (band.centre - corrected), workings)
 
-    def learn(self, rows: Ints, absent: Ints, combination: Combination, outcomes: Floats) -> None:
+    def learn(
+        self, rows: Ints, absent: Ints, combination: Combination, outcomes: Floats, loss: Floats
+    ) -> None:
+        """`loss` (n, m) is that of each submission."""
         blend, levels = combination.blend, combination.levels
         workings = blend.workings
         assert workings is not None
@@ -93,13 +96,13 @@ class AdaptiveModel(Struct, tag="adaptive"):
         observed = ~np.isnan(outcomes)
 
         slopes = ((outcomes < workings.corrected) - levels[:, None]) * observed
-        slopes /= workings.context.error * observed.sum()
+        slopes /= workings.context.error * np.count_nonzero(observed)
         deviations = workings.screen.deviations(combination.forecasts)
         gradient = np.vecdot(deviations, slopes)
         gradient -= (gradient * blend.weights).sum(axis=0)
         self._descend(rows, absent, gradient, workings.surprise)
 
-        self._keep_record(rows, pinball(outcomes, combination.forecasts, levels).sum(axis=1))
+        self._keep_record(rows, loss.sum(axis=1))
         rivals = np.array([workings.screen.centre, workings.corrected])
         median_loss, own_loss = mean(pinball(outcomes, rivals, levels), axis=1).tolist()
         self._keep_lead((median_loss - own_loss) / workings.context.unit)
@@ -154,16 +157,15 @@ class AdaptiveModel(Struct, tag="adaptive"):
         return weights
 
     def _descend(self, rows: Ints, absent: Ints, gradient: Floats, surprise: Floats) -> None:
-        gradient = gradient.clip(-10, 10)
+        gradient = gradient.clip(-10.0, 10.0)
         gradient = SHARED * mean(gradient, axis=1)[:, None] + (1 - SHARED) * gradient
         size = float(np.vdot(gradient, gradient)) / gradient.size
         self.gradient_size += max(0.1, 1 / self.settled) * (size - self.gradient_size)
         # The floor keeps rounding dust from being blown up into a step.
-        step = RATE * np.clip(gradient / (self.gradient_size**0.5 + 1e-6), -4, 4)
-        self.log_weights[rows] = np.clip(
-            self.log_weights[rows] - step, -LOG_WEIGHT_LIMIT, LOG_WEIGHT_LIMIT
-        )
-        if surprise.any():
+        step = RATE * (gradient / (self.gradient_size**0.5 + 1e-6)).clip(-4.0, 4.0)
+        moved = self.log_weights[rows] - step
+        self.log_weights[rows] = moved.clip(-LOG_WEIGHT_LIMIT, LOG_WEIGHT_LIMIT)
+        if np.count_nonzero(surprise):
             columns = np.concatenate([absent, rows])
             known = columns != NEW
             self.absence_correction *= 1 - ABSENCE_FADING

@@ -84,7 +84,7 @@ class Book:
         kind = type(entry).__name__
         if isinstance(entry, Submission):
             return key_of(self._name, kind, entry.gate, entry.seller)
-        if isinstance(entry, Round | Published | Paid):
+        if isinstance(entry, (Round, Published, Paid)):
             return key_of(self._name, kind, entry.gate)
         return key_of(self._name, kind)
 

@@ -74,7 +74,7 @@ class Correction(Struct):
 
     def predict(self, average: Floats, context: Context, levels: Floats) -> Floats:
         """What to add to the weighted forecast (m, k)."""
-        information = _noise(tuple(levels))[1]
+        information = _noise(tuple(levels.tolist()))[1]
         # The prior grows with a regressor's size, so that none is let in just for being large.
         sizes = self.gram.diagonal(axis1=1, axis2=2) / (self.evidence or 1)
         prior = PRIOR * (0.3 + sizes) / information
@@ -98,10 +98,10 @@ class Correction(Struct):
         error = context.error
         # Where a Newton step on the pinball loss would have put the correction.
         slopes = levels[:, None] - (outcomes < forecast)
-        targets = (forecast - average) / error + slopes / _noise(tuple(levels))[0]
+        targets = (forecast - average) / error + slopes / _noise(tuple(levels.tolist()))[0]
         regressors = _regressors(average, context)
         weights = context.room * observed
-        weights *= observed.sum() ** 0.5 / (weights.sum() + TINY)
+        weights *= np.count_nonzero(observed) ** 0.5 / (weights.sum() + TINY)
         weighted = regressors * weights
         self.gram = (1 - FADING) * self.gram + weighted @ regressors.swapaxes(1, 2)
         self.moments = (1 - FADING) * self.moments + (weighted @ targets[:, :, None])[:, :, 0]
@@ -120,10 +120,10 @@ def _regressors(average: Floats, context: Context) -> Floats:
     levels, steps = average.shape
     middle, error = mean(average), context.error
     regressors = np.zeros((levels, REGRESSORS, steps))
-    tilt, carried_briefly, carried_long = _shapes(steps)
+    tilt, carried = _shapes(steps)
     # An offset, the recent bias, and a drift over the steps.
-    regressors[:, 0] = context.unit
-    regressors[:, 1] = context.bias * regressors[0, 0]
+    regressors[:, 0] = unit = context.unit
+    regressors[:, 1] = context.bias * unit
     regressors[:, 2] = tilt * error
     # Intervals too narrow or too wide.
     regressors[:, 3] = context.disagreement
@@ -134,16 +134,15 @@ def _regressors(average: Floats, context: Context) -> Floats:
     if context.usual_outcome is not None and context.last_outcome is not None:
         regressors[:, 7] = average - context.usual_outcome
         # The jump from the last known outcome to the first step, dying away at two speeds.
-        regressors[:, 8] = (context.last_outcome - middle[0]) * carried_briefly
-        regressors[:, 9] = (context.last_outcome - middle[0]) * carried_long
+        regressors[:, 8:] = (context.last_outcome - middle[0]) * carried
     regressors /= error
     return regressors.clip(-REGRESSOR_LIMIT, REGRESSOR_LIMIT, out=regressors)
 
 
 @lru_cache(maxsize=64)
-def _shapes(steps: int) -> tuple[Floats, Floats, Floats]:
+def _shapes(steps: int) -> tuple[Floats, Floats]:
     ahead = np.arange(steps) / steps
-    return 3 * (ahead - ahead.mean()), np.exp(-16 * ahead), np.exp(-4 * ahead)
+    return 3 * (ahead - ahead.mean()), np.exp([-16 * ahead, -4 * ahead])
 
 
 @lru_cache(maxsize=64)

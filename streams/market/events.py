@@ -10,6 +10,7 @@ from streams.market.entries import Paid, Round
 from streams.market.learner import Combination
 from streams.market.loss import pinball
 from streams.market.money import to_currency
+from streams.market.screening import mean
 from streams.messages.feed import FedForecast
 from streams.messages.market import (
     Adjustment,
@@ -143,7 +144,7 @@ def settled(
         unspent=to_currency(0, market.decimals),
         sellers=list(combination.sellers),
         loss=paid.score.combined_loss.tolist(),
-        mean_loss=pinball(outcomes, combination.forecasts.mean(axis=0), levels).tolist(),
+        mean_loss=pinball(outcomes, mean(combination.forecasts), levels).tolist(),
         coverage=(below / round.outcomes.known).tolist(),
     )
 

@@ -14,6 +14,7 @@ array([[0.5],
 
 from collections.abc import Iterable, Sequence
 from copy import deepcopy
+from itertools import count
 
 import numpy as np
 from msgspec import Struct
@@ -109,7 +110,8 @@ def settle(learner: Learner, combination: Combination, outcomes: Floats, seed: i
             learner.standing[:, :, ours] *= 1 - PAPER_FADING
         learner.standing[rows[:, None], :, ours] = standing[:, :, theirs].swapaxes(1, 2)
         if len(ours) == len(learner.levels) == len(combination.levels):
-            learner.model.learn(rows, _rows(learner, combination.absent), combination, outcomes)
+            absent = _rows(learner, combination.absent)
+            learner.model.learn(rows, absent, combination, outcomes, score.loss)
     if learner.method.name == "adaptive":
         learner.sample = resampled(learner.sample, outcomes)
     lowest = float(np.fmin.reduce(outcomes))
@@ -144,7 +146,7 @@ def redefine(learner: Learner, levels: Sequence[float], method: MarketMethod) ->
 
 
 def _rows(learner: Learner, sellers: Sequence[str]) -> Ints:
-    row_of = {seller: row for row, seller in enumerate(learner.last_seen)}
+    row_of = dict(zip(learner.last_seen, count())) if sellers else {}
     return np.array([row_of.get(seller, NEW) for seller in sellers], np.int64)
 
 

@@ -1,5 +1,7 @@
 """The pinball loss, by which every forecast in a market is judged."""
 
+from math import isnan
+
 import numpy as np
 
 from streams.arrays import Floats
@@ -12,7 +14,7 @@ def pinball(outcomes: Floats, forecasts: Floats, levels: Floats) -> Floats:
     >>> pinball(np.array([10.0, np.nan]), forecasts, np.array([0.25, 0.5]))
     array([0.5, 2. ])
     """
-    if np.isnan(outcomes.sum()):
+    if isnan(outcomes.dot(outcomes)):
         observed = ~np.isnan(outcomes)
         outcomes, forecasts = outcomes[observed], forecasts[..., observed]
     errors = outcomes - forecasts

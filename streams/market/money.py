@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from decimal import Decimal
+from functools import lru_cache
 from hashlib import blake2b
 
 import numpy as np
@@ -24,6 +25,7 @@ def to_minor(budget: Decimal, decimals: int) -> int:
     return int(budget.scaleb(decimals))
 
 
+@lru_cache(maxsize=1 << 14)
 def to_currency(minor: int, decimals: int) -> Decimal:
     return Decimal(minor).scaleb(-decimals)
 

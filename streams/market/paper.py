@@ -51,7 +51,9 @@ class PaperModel(Struct, tag="paper"):
         weights = project(self.weights[rows] + correction)
         return Blend(weights, np.einsum("nm,nmk->mk", weights, forecasts))
 
-    def learn(self, rows: Ints, absent: Ints, combination: Combination, outcomes: Floats) -> None:
+    def learn(
+        self, rows: Ints, absent: Ints, combination: Combination, outcomes: Floats, loss: Floats
+    ) -> None:
         method, observed = combination.method, ~np.isnan(outcomes)
         slopes = (outcomes < combination.blend.forecast) - combination.levels[:, None]
         gradients = (combination.forecasts * slopes)[:, :, observed]

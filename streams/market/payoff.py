@@ -1,5 +1,7 @@
 """Who has earned what part of a round's budget."""
 
+from functools import cache
+
 import numpy as np
 from msgspec import Struct
 
@@ -45,8 +47,13 @@ def quantiles_of(outcomes: Floats, levels: Floats) -> Floats:
 def resampled(sample: Floats, outcomes: Floats) -> Floats:
     """The sample of recent outcomes that the reference is taken from, after one more round."""
     outcomes = outcomes[~np.isnan(outcomes)]
-    count = min(len(outcomes), SAMPLE_PER_ROUND)
-    return np.append(sample, quantiles_of(outcomes, (np.arange(count) + 0.5) / count))[-SAMPLE:]
+    latest = quantiles_of(outcomes, _spaced(min(len(outcomes), SAMPLE_PER_ROUND)))
+    return np.concatenate((sample, latest))[-SAMPLE:]
+
+
+@cache
+def _spaced(count: int) -> Floats:
+    return (np.arange(count) + 0.5) / count
 
 
 def score_round(
@@ -116,8 +123,9 @@ def _adaptive_values(
     )
     # Clipping shields the others from a wild seller. What it would lose alone stays its own.
     clipped_loss = pinball(outcomes, clipped, levels)
-    shapley = shapley_values(game, seed) + (clipped_loss - loss) / len(loss)
-    values = np.stack([shapley, empty_loss - loss], axis=1)
+    values = np.empty((len(loss), 2, len(levels)))
+    values[:, 0] = shapley_values(game, seed) + (clipped_loss - loss) / len(loss)
+    values[:, 1] = empty_loss - loss
     return without_dust(values, empty_loss + clipped_loss.max(axis=0))
 
 
@@ -135,7 +143,7 @@ def _adaptive_claims(
     """Claims (n, m) to the two parts, and (n, 1) to a level where nobody has either."""
     shapley, skill = standing[:, 0], standing[:, 1]
     overall = skill.sum(axis=1, keepdims=True)
-    if not overall.any():
+    if not np.count_nonzero(overall):
         return 0 * shapley, accuracy * originality, originality
     # A mean weighted by skill itself, so that a crowd of unskilled entries cannot lower the bar.
     overall = overall / overall.max()
@@ -148,11 +156,17 @@ def _split(
     shapley: Floats, accuracy: Floats, fallback: Floats, shapley_share: float
 ) -> tuple[Floats, Floats]:
     """Turn claims into parts of the budget. A part that nobody claims follows the other."""
-    shapley = np.where(shapley.any(axis=0), shapley, accuracy)
-    shapley = np.where(shapley.any(axis=0), shapley, fallback)
-    accuracy = np.where(accuracy.any(axis=0), accuracy, shapley)
+    shapley = _or_else(_or_else(shapley, accuracy), fallback)
+    accuracy = _or_else(accuracy, shapley)
     levels = shapley.shape[1]
     return (
         shapley / shapley.sum(axis=0) * (shapley_share / levels),
         accuracy / accuracy.sum(axis=0) * ((1 - shapley_share) / levels),
     )
+
+
+def _or_else(claims: Floats, others: Floats) -> Floats:
+    """`claims`, with `others` at each level where there are none."""
+    if np.count_nonzero(claims) == claims.size:
+        return claims
+    return np.where(claims.any(axis=0), claims, others)

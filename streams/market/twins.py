@@ -17,7 +17,7 @@ def squared_distances(paths: Floats, error: float) -> Floats:
     scaled = (paths / error).clip(-1e4, 1e4)
     products = scaled @ scaled.T / paths.shape[1]
     squares = products.diagonal()
-    distances: Floats = (squares[:, None] + squares - 2 * products).clip(0, 1)
+    distances: Floats = (squares[:, None] + squares - 2 * products).clip(0.0, 1.0)
     return distances
 
 
@@ -37,4 +37,4 @@ def originality(distances: Floats) -> Floats:
 
 
 def _likeness(distances: Floats) -> Floats:
-    return np.clip((STRANGERS - distances) / (STRANGERS - TWINS), 0, 1)
+    return ((STRANGERS - distances) / (STRANGERS - TWINS)).clip(0.0, 1.0)

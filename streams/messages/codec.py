@@ -4,6 +4,7 @@ import json
 import math
 from collections.abc import Iterator
 from datetime import datetime
+from functools import cache
 from typing import Any, Generic, TypeVar, Union
 
 import msgspec
@@ -30,6 +31,7 @@ def _plain(value: object) -> object:
 encode = msgspec.json.Encoder(enc_hook=_plain).encode
 
 
+@cache
 def type_name(kind: type[Message]) -> str:
     """The `type` field of such messages."""
     return str(kind.__struct_config__.tag)
