@@ -11,6 +11,7 @@ from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from functools import cache
 from hashlib import sha256
+from operator import add
 from typing import NamedTuple
 
 import numpy as np
@@ -129,7 +130,7 @@ def _wind(market: int, day: int) -> np.ndarray:
 class Cost(NamedTuple):
     seconds: float
     cpu_seconds: float
-    megabytes: float  # the peak resident memory of the largest process
+    megabytes: float  # the peak resident memory of the largest process, with its children
 
 
 def meter(processes: Sequence[subprocess.Popen], done: Callable[[], bool]) -> Cost:
@@ -137,13 +138,15 @@ def meter(processes: Sequence[subprocess.Popen], done: Callable[[], bool]) -> Co
     watched = [psutil.Process(process.pid) for process in processes]
 
     def cpu() -> float:
-        return sum(sum(process.cpu_times()[:2]) for process in watched)
+        return sum(sum(one.cpu_times()[:2]) for each in watched for one in (each, *each.children()))
 
-    start, cpu_start, peak = time.perf_counter(), cpu(), 0
+    cpu_start, start, peaks = cpu(), time.perf_counter(), [0] * len(watched)
     while True:
-        peak = max(peak, *(process.memory_info().rss for process in watched))
+        peaks = list(map(max, peaks, (process.memory_info().rss for process in watched)))
         if done():
-            return Cost(time.perf_counter() - start, cpu() - cpu_start, peak / 1e6)
+            seconds = time.perf_counter() - start
+            children = (sum(one.memory_info().rss for one in each.children()) for each in watched)
+            return Cost(seconds, cpu() - cpu_start, max(map(add, peaks, children)) / 1e6)
         if time.perf_counter() > start + _DEADLINE or any(p.poll() is not None for p in processes):
             sys.exit("a process under test ended or stalled")
         time.sleep(0.02)

@@ -40,6 +40,7 @@ class Record(NamedTuple):
     time: int  # when the broker appended it
     value: bytes | None
     signature: bytes | None = None
+    verdicts: dict[str, bool] | None = None  # as in `Signature`
 
 
 class Clock(Stored):
@@ -91,12 +92,12 @@ class Engine:
     def receive(self, record: Record) -> list[Event]:
         """Does all that was due by the record's time, then takes the record. Never raises."""
         self._advance(record.time)
-        topic = f"{self._prefix}.{record.topic}"
-        message, reasons, notes = None, [], []
+        signature = self.signature_of(record)
+        topic, message, reasons, notes = signature.topic, None, [], []
         try:
             message = self._decoders[record.topic](record.value)
             self._check_partition(message.subject)
-            notes = self._take(message, Signature(topic, record.value or b"", record.signature))
+            notes = self._take(message, signature)
         except Rejected as rejection:
             reasons = rejection.reasons
         except Exception as error:  # one record must not stop the other markets
@@ -119,6 +120,10 @@ class Engine:
             )
         )
         return self._drain()
+
+    def signature_of(self, record: Record) -> Signature:
+        topic = f"{self._prefix}.{record.topic}"
+        return Signature(topic, record.value or b"", record.signature, record.verdicts)
 
     def take(self, message: Message) -> list[Event]:
         """Takes an unsigned message with no record around it. Raises `Rejected`."""

@@ -50,6 +50,14 @@ class Market(Machine[MarketDefinition]):
         overdue = [wait for wait in waits if wait >= 0]
         return len(self._book.submissions), len(overdue), max(overdue, default=0)
 
+    def likely_keys(self, seller: str | None) -> tuple[str, ...]:
+        """Those that the latest definition lists for a seller, or else for the client."""
+        rules = self._timeline.latest
+        if not rules.definition.signatures:
+            return ()
+        listed = rules.sellers.get(seller) if seller else None
+        return listed.keys if listed else rules.definition.client_keys
+
     def define(self, definition: MarketDefinition, now: int) -> None:
         rules = Rules(definition)
         if self._book.definitions.timeline:

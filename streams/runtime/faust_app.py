@@ -25,7 +25,7 @@ from streams.errors import BrokerError
 from streams.runtime.log import Interrupted, Log, Place, reads_committed
 from streams.runtime.merge import BUFFER_BYTES, Batch, weight
 from streams.signing import HEADER
-from streams.state import Stored
+from streams.state import Stored, Table
 from streams.topics import Processor
 
 HEARTBEAT = 1.0
@@ -54,14 +54,18 @@ class TrackedTable(faust.Table[str, Stored]):
     def __init__(self, app: faust.App) -> None:
         super().__init__(app, name="state", store="memory://")
         self.dirty: set[str] = set()
+        self.entries: Table = self.data.data
 
-    def on_key_get(self, key: str) -> None:
-        pass
+    # Straight to the store's dict: Faust's way there takes five calls.
+    def __getitem__(self, key: str) -> Stored:
+        return self.entries[key]
 
-    def on_key_set(self, key: str, value: Stored) -> None:
+    def __setitem__(self, key: str, value: Stored) -> None:
+        self.entries[key] = value
         self.dirty.add(key)
 
-    def on_key_del(self, key: str) -> None:
+    def __delitem__(self, key: str) -> None:
+        del self.entries[key]
         self.dirty.add(key)
 
 
@@ -130,7 +134,7 @@ class _ConsumerThread(driver.AIOKafkaConsumerThread):
 
 def _records(topic: str, fetched: Iterable[Any]) -> list[Record]:
     return [
-        Record(topic, it.offset, it.timestamp, it.value, dict(it.headers).get(HEADER))
+        Record(topic, it.offset, it.timestamp, it.value, dict(it.headers).get(HEADER), {})
         for it in fetched
     ]
 

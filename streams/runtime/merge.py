@@ -92,6 +92,13 @@ class Merge:
             own.bytes -= weight(record)
             return own.records.popleft()
 
+    def waiting(self, records: list[Record]) -> list[Record]:
+        """Those of one batch's records that `pop` has not given yet."""
+        with self._lock:
+            own = self._inputs[records[0].topic]
+            first = own.records[0].offset if own.records else own.position
+        return [record for record in records if record.offset >= first]
+
     def awaited(self, due: int | None) -> int | None:
         """The time of the `mark` that `pop` waits for. None if only a fetch can help."""
         time = self._candidate(due)[1]

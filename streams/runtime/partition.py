@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 from streams.engine import Engine, Record
 from streams.messages.common import Event
+from streams.runtime.checker import Checker
 from streams.runtime.clock import local_time
 from streams.runtime.journal import Entry
 from streams.runtime.log import Interrupted, Log
@@ -36,6 +37,7 @@ class Shared:
     ends: Callable[[int], Awaitable[dict[str, int]]]
     metrics: Metrics
     engines: Executor
+    checker: Checker | None
 
 
 @dataclass
@@ -91,6 +93,8 @@ class Partition:
     def deliver(self, topic: str, batch: Batch | None) -> None:
         if batch:
             self.merge.add(topic, batch)
+            if self._shared.checker:
+                self._shared.checker.offer(self._engine, self.merge, batch.records)
         else:
             self._lost = topic
         self._changed.set()

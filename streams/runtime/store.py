@@ -67,7 +67,7 @@ class Store:
     def changes(self, checkpoint: Checkpoint) -> Iterator[Change]:
         """The records that bring the topic up to date with the table, the checkpoint last."""
         for name in self.table.dirty:
-            entry = self.table.get(name)
+            entry = self.table.entries.get(name)
             data = b"" if entry is None else self._codec.encode(entry)
             starts = range(0, len(data), PART_BYTES)
             for part, start in enumerate(starts):

@@ -11,6 +11,7 @@ from streams.connection import Connection
 from streams.engine import state_codec
 from streams.errors import BrokerError
 from streams.runtime.admin import check_topics
+from streams.runtime.checker import Checker
 from streams.runtime.clock import BrokerClock, local_time
 from streams.runtime.faust_app import HEARTBEAT, App, LogEnds, TrackedTable
 from streams.runtime.log import Interrupted, Log, Place
@@ -20,7 +21,7 @@ from streams.runtime.mock import create_mock_topics
 from streams.runtime.partition import Partition, Shared
 from streams.runtime.restore import restore
 from streams.runtime.store import Store
-from streams.topics import Processor
+from streams.topics import MARKET, Processor
 
 logger = logging.getLogger(__name__)
 
@@ -41,13 +42,14 @@ def run_worker(
     broker_time = local_time if mock else BrokerClock(connection, processor).read
     log = Log(connection, processor.name)
     engines = ThreadPoolExecutor(_ENGINE_THREADS[processor.name])
+    checker = Checker() if processor is MARKET else None
     loop = asyncio.new_event_loop()
     # Threads start on demand. A commit that hangs keeps its own, and must not hold up the others.
     loop.set_default_executor(ThreadPoolExecutor(10_000))
 
     async def run() -> None:  # Faust and aiokafka bind to the loop that creates them
         ends = LogEnds(connection, processor)
-        shared = Shared(processor, partitions, log, broker_time, ends, metrics, engines)
+        shared = Shared(processor, partitions, log, broker_time, ends, metrics, engines, checker)
         await Worker(shared, mock).run()
 
     loop.run_until_complete(run())

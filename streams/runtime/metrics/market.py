@@ -3,9 +3,6 @@
 from statistics import fmean
 from typing import TYPE_CHECKING, cast, get_args, get_type_hints
 
-import numpy as np
-from prometheus_client import Counter
-
 from streams.messages.common import Event
 from streams.messages.market import (
     Adjustment,
@@ -15,7 +12,15 @@ from streams.messages.market import (
     RoundOpened,
     RoundSettled,
 )
-from streams.runtime.metrics.series import OTHERS, Machines, Names, Registry, Rivals, replace_all
+from streams.runtime.metrics.series import (
+    OTHERS,
+    Counters,
+    Machines,
+    Names,
+    Registry,
+    Rivals,
+    replace_all,
+)
 from streams.times import SECOND
 
 if TYPE_CHECKING:
@@ -35,7 +40,7 @@ class MarketMetrics:
         self._currencies = Names(CURRENCIES)
         self._sellers: dict[str, Names] = {}
 
-        def counter(name: str, text: str, *labels: str) -> Counter:
+        def counter(name: str, text: str, *labels: str) -> Counters:
             return registry.counter(f"market_{name}_total", text, "market", *labels)
 
         self._gates = counter("gates", "Gates closed.")
@@ -71,7 +76,7 @@ class MarketMetrics:
                 market = self._market(event.market)
                 seller = self._sellers[market].label(event.seller)
                 currency = self._currencies.label(event.currency)
-                self._rewards.labels(market, seller, currency).inc(float(event.amount))
+                self._rewards(market, seller, currency).inc(float(event.amount))
             case CombinedForecast():
                 self._count_gate(self._market(event.market), event)
             case RoundSettled(revision=0):
@@ -79,7 +84,7 @@ class MarketMetrics:
             case RoundOpened():
                 self._market(event.market)
             case Adjustment():
-                self._adjustments.labels(self._market(event.market)).inc()
+                self._adjustments(self._market(event.market)).inc()
 
     def survey(self, partition: int, machines: Machines, now: int) -> None:
         rows = []
@@ -102,14 +107,14 @@ class MarketMetrics:
     def _start(self, market: str) -> None:
         """Starts the market's counters at zero, so that Prometheus sees their first increase."""
         self._sellers[market] = Names(0 if market == OTHERS else SELLERS)
-        self._gates.labels(market)
-        self._adjustments.labels(market)
+        self._gates(market)
+        self._adjustments(market)
         for status in _STATUSES:
-            self._rounds.labels(market, status)
+            self._rounds(market, status)
         self._loss.add((market,), (0, 0))
         for level in _LEVELS:
-            self._coverage.labels(market, level)
-            self._nominal.labels(market, level)
+            self._coverage(market, level)
+            self._nominal(market, level)
 
     def _start_sellers(self, market: str, definition: MarketDefinition) -> None:
         if market == OTHERS:
@@ -117,26 +122,25 @@ class MarketMetrics:
         currency = self._currencies.label(definition.currency)
         for name in [each.name for each in definition.sellers if each.status == "active"][:SELLERS]:
             seller = self._sellers[market].label(name)
-            self._present.labels(market, seller)
-            self._weight.labels(market, seller)
-            self._rewards.labels(market, seller, currency)
+            self._present(market, seller)
+            self._weight(market, seller)
+            self._rewards(market, seller, currency)
 
     def _count_gate(self, market: str, combined: CombinedForecast) -> None:
-        self._gates.labels(market).inc()
+        self._gates(market).inc()
         if not combined.sellers:
             self._last_empty.labels(market).set_to_current_time()
             return
-        weights = np.mean(combined.weights, axis=1).tolist()
-        for name, weight in zip(combined.sellers, weights, strict=True):
+        for name, weights in zip(combined.sellers, combined.weights, strict=True):
             seller = self._sellers[market].label(name)
-            self._present.labels(market, seller).inc()
-            self._weight.labels(market, seller).inc(max(weight, 0))
+            self._present(market, seller).inc()
+            self._weight(market, seller).inc(max(sum(weights) / len(weights), 0))
 
     def _count_round(self, market: str, settled: RoundSettled) -> None:
-        self._rounds.labels(market, settled.status).inc()
+        self._rounds(market, settled.status).inc()
         if settled.status != "paid":
             return
         self._loss.add((market,), (fmean(settled.loss), fmean(settled.mean_loss)))
         for level, row in zip(_LEVELS, (0, len(settled.levels) // 2, -1), strict=True):
-            self._coverage.labels(market, level).inc(settled.coverage[row])
-            self._nominal.labels(market, level).inc(settled.levels[row])
+            self._coverage(market, level).inc(settled.coverage[row])
+            self._nominal(market, level).inc(settled.levels[row])

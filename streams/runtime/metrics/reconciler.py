@@ -2,11 +2,17 @@
 
 from typing import TYPE_CHECKING, cast
 
-from prometheus_client import Counter
-
 from streams.messages.common import Event
 from streams.messages.hierarchy import IssueScored, ReconciledForecast
-from streams.runtime.metrics.series import OTHERS, Machines, Names, Registry, Rivals, replace_all
+from streams.runtime.metrics.series import (
+    OTHERS,
+    Counters,
+    Machines,
+    Names,
+    Registry,
+    Rivals,
+    replace_all,
+)
 
 if TYPE_CHECKING:
     from streams.reconcile.machine import Hierarchy
@@ -22,7 +28,7 @@ class ReconcilerMetrics:
         self._hierarchies = Names(HIERARCHIES)
         self._spans = Names(SPANS)
 
-        def counter(name: str, text: str, *labels: str) -> Counter:
+        def counter(name: str, text: str, *labels: str) -> Counters:
             return registry.counter(f"reconciler_{name}_total", text, "hierarchy", *labels)
 
         self._issues = counter("issues", "Issues published.")
@@ -67,12 +73,12 @@ class ReconcilerMetrics:
         # Prometheus sees an increase only in a series that it has already seen.
         for hierarchy in dict(rows):
             for counter in (self._issues, self._missing, self._windows, self._unobserved):
-                counter.labels(hierarchy)
+                counter(hierarchy)
 
     def _count_issue(self, partition: int, hierarchy: str, issue: ReconciledForecast) -> None:
         if issue.part == 1:
-            self._issues.labels(hierarchy).inc()
-            self._missing.labels(hierarchy).inc(len(issue.missing))
+            self._issues(hierarchy).inc()
+            self._missing(hierarchy).inc(len(issue.missing))
         if hierarchy == OTHERS:
             return  # the latest value among many hierarchies would say nothing
         for horizon, incoherence, shrinkage in zip(
@@ -84,13 +90,13 @@ class ReconcilerMetrics:
                     self._shrinkage.set(partition, (hierarchy, str(horizon)), shrinkage)
 
     def _count_window(self, hierarchy: str, window: IssueScored) -> None:
-        self._windows.labels(hierarchy).inc()
-        self._unobserved.labels(hierarchy).inc(len(window.unobserved))
+        self._windows(hierarchy).inc()
+        self._unobserved(hierarchy).inc(len(window.unobserved))
         for score in window.scores:
             span = self._spans.label(score.span)
             depth = str(score.depth) if score.depth < DEPTHS else OTHERS
             errors = score.reconciled_squared_error, score.base_squared_error
             self._errors.add((hierarchy, depth, span), errors)
-            self._scored.labels(hierarchy, span).inc(score.count)
-            self._covered.labels(hierarchy, span).inc(score.covered)
-            self._nominal.labels(hierarchy, span).inc(score.count * window.interval)
+            self._scored(hierarchy, span).inc(score.count)
+            self._covered(hierarchy, span).inc(score.covered)
+            self._nominal(hierarchy, span).inc(score.count * window.interval)

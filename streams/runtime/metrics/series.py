@@ -1,6 +1,7 @@
 """The pieces that keep the number of series bounded, and gauges true after a rebalance."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cache
 from typing import Any, Protocol
 
 from prometheus_client import CollectorRegistry, Counter, Gauge
@@ -14,6 +15,7 @@ OTHERS = "(others)"
 
 Labels = tuple[str, ...]
 Merge = Callable[[list[float]], float]
+Counters = Callable[..., Counter]  # gives the series with these labels
 Machines = Mapping[str, Machine[Any]]
 
 
@@ -84,8 +86,9 @@ class Registry(CollectorRegistry):
         super().__init__()
         self._partition_gauges: list[PartitionGauge] = []
 
-    def counter(self, name: str, text: str, *labels: str) -> Counter:
-        return Counter(f"streams_{name}", text, labels, registry=self)
+    def counter(self, name: str, text: str, *labels: str) -> Counters:
+        counter = Counter(f"streams_{name}", text, labels, registry=self)
+        return cache(counter.labels) if labels else lambda: counter  # `labels` is slow
 
     def gauge(self, name: str, text: str, *labels: str) -> Gauge:
         return Gauge(f"streams_{name}", text, labels, registry=self)
@@ -104,13 +107,13 @@ class Registry(CollectorRegistry):
 class Rivals:
     """Sums the errors of two forecasts, which the counter's last label tells apart."""
 
-    def __init__(self, counter: Counter, forecasts: tuple[str, str]) -> None:
+    def __init__(self, counter: Counters, forecasts: tuple[str, str]) -> None:
         self._counter = counter
         self._forecasts = forecasts
         self._totals: dict[Labels, float] = {}
 
     def add(self, labels: Labels, errors: tuple[float, float]) -> None:
-        counters = [self._counter.labels(*labels, forecast) for forecast in self._forecasts]
+        counters = [self._counter(*labels, forecast) for forecast in self._forecasts]
         total = self._totals.get(labels, 0)
         # After one wild value, all later errors would be rounded away. Prometheus takes a reset.
         if 0 < sum(errors) < total * 1e-12:

@@ -65,11 +65,11 @@ class Metrics:
         # Prometheus sees an increase only in a series that it has already seen.
         for topic in processor.inputs:
             for status in ("accepted", "rejected"):
-                self._inputs.labels(topic, status)
+                self._inputs(topic, status)
         for topic in processor.outputs:
-            self._outputs.labels(topic)
+            self._outputs(topic)
         for code in get_args(ReasonCode):
-            self._rejections.labels(code)
+            self._rejections(code)
 
     def assigned(self, partitions: Iterable[int]) -> None:
         """The group gave the worker these partitions, or none. Each is yet to be restored."""
@@ -77,7 +77,7 @@ class Metrics:
 
     def restored(self, partition: int, seconds: float) -> None:
         self._restoring = (self._restoring or set()) - {partition}
-        self._assignments.inc()
+        self._assignments().inc()
         self._restore.set(partition, (str(partition),), seconds)
 
     def revoked(self, partitions: Iterable[int]) -> None:
@@ -105,11 +105,11 @@ class Metrics:
         if kinds[Fault] or reasons["internal_error"]:
             self._last_fault.set_to_current_time()
         for code, count in reasons.items():
-            self._rejections.labels(code).inc(count)
+            self._rejections(code).inc(count)
         for kind, count in kinds.items():
-            self._outputs.labels(TOPIC_OF[kind]).inc(count)
+            self._outputs(TOPIC_OF[kind]).inc(count)
         for (topic, status), count in inputs.items():
-            self._inputs.labels(topic.rpartition(".")[2], status).inc(count)
+            self._inputs(topic.rpartition(".")[2], status).inc(count)
 
     def survey(self, partition: int, machines: Machines, now: int) -> None:
         """Reads the machines, at most every few seconds. All their work must be committed."""
