@@ -1,5 +1,6 @@
 """`streams worker`."""
 
+import gc
 import logging
 import os
 import sys
@@ -54,6 +55,7 @@ def worker(
     kind, connection = PROCESSORS[processor], connect(broker, prefix)
     machine_type(kind)  # loads the BLAS libraries, which must be there to be limited
     threadpool_limits(1)  # more threads would change the last bits of results, and gain nothing
+    gc.freeze()  # or a collection would stop the worker to go through all that was imported
     connection.check()
     configure_logging(log_level)
     logger, metrics = logging.getLogger(__name__), Metrics(kind)

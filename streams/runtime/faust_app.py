@@ -9,7 +9,7 @@ import logging
 import ssl
 from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Iterable
-from itertools import chain, starmap
+from itertools import chain, product, starmap
 from typing import Any, Protocol
 
 import faust
@@ -31,8 +31,10 @@ from streams.topics import Processor
 HEARTBEAT = 1.0
 SESSION = 7.0  # a dead worker's partitions move after this; brokers allow no less than 6
 # aiokafka has one fetch in flight per broker, and a partition that was left out waits for it.
-_IDLE_WAIT, _BUSY_WAIT = 250, 40  # milliseconds
-_FETCH_SPACING = 0.005  # seconds, so that steady traffic comes in batches
+_IDLE_WAIT, _BUSY_WAIT = 250, 30  # milliseconds
+# While records come several at a time, the broker gathers this much or waits. That paces the
+# worker, to which even the smallest fetch and transaction cost milliseconds of CPU.
+_STEADY_BYTES = 500_000
 _FAUST_LOG = logging.getLogger("faust")  # or our subclasses would narrate each step in our log
 
 
@@ -54,18 +56,15 @@ class TrackedTable(faust.Table[str, Stored]):
     def __init__(self, app: faust.App) -> None:
         super().__init__(app, name="state", store="memory://")
         self.dirty: set[str] = set()
-        self.entries: Table = self.data.data
+        self.entries: Table = self.data.data  # to read: Faust takes five calls to get there
 
-    # Straight to the store's dict: Faust's way there takes five calls.
-    def __getitem__(self, key: str) -> Stored:
-        return self.entries[key]
+    def on_key_get(self, key: str) -> None:
+        pass
 
-    def __setitem__(self, key: str, value: Stored) -> None:
-        self.entries[key] = value
+    def on_key_set(self, key: str, value: Stored) -> None:
         self.dirty.add(key)
 
-    def __delitem__(self, key: str) -> None:
-        del self.entries[key]
+    def on_key_del(self, key: str) -> None:
         self.dirty.add(key)
 
 
@@ -73,6 +72,7 @@ class _ConsumerThread(driver.AIOKafkaConsumerThread):
     """Has its own event loop, so heartbeats go on while the engines work."""
 
     app: "App"
+    _steady = False
     logger = _FAUST_LOG
 
     def _create_worker_consumer(self, transport: driver.Transport) -> AIOKafkaConsumer:
@@ -98,10 +98,12 @@ class _ConsumerThread(driver.AIOKafkaConsumerThread):
         busy = len(starts) < len(assignment.tps) or any(
             state.highwater is None or state.position < state.highwater for state in states.values()
         )
-        consumer._fetcher._fetch_max_wait_ms = wait = _BUSY_WAIT if busy else _IDLE_WAIT
+        wait = _BUSY_WAIT if busy or self._steady else _IDLE_WAIT
+        consumer._fetcher._fetch_max_wait_ms = wait
+        consumer._fetcher._fetch_min_bytes = _STEADY_BYTES if self._steady else 1
         consumer._fetcher._prefetch_backoff = 0.01  # how long an unclaimed batch delays the rest
         try:
-            fetched = await consumer.getmany(*starts, timeout_ms=wait)
+            fetched = await consumer.getmany(*starts, timeout_ms=wait + _BUSY_WAIT // 2)
         except NoOffsetForPartitionError:  # assigned anew during the wait, and not yet sought
             return {}
         except OffsetOutOfRangeError as error:
@@ -110,6 +112,7 @@ class _ConsumerThread(driver.AIOKafkaConsumerThread):
             tp = next(tp for tp in consumer._fetcher._records if tp in starts)
             consumer.seek(tp, starts[tp])
             return {places[tp]: await asyncio.to_thread(self._salvage, places[tp], starts[tp])}
+        self._steady = sum(map(len, fetched.values())) > 1
         return {
             places[tp]: Batch(
                 starts[tp],
@@ -171,7 +174,6 @@ class _BatchStream(faust.Stream[Any]):
             fetch = asyncio.run_coroutine_threadsafe(thread.fetch(wanted()), thread.thread_loop)
             if batches := await asyncio.wrap_future(fetch):
                 yield batches
-                await asyncio.sleep(_FETCH_SPACING)
 
 
 class App(faust.App):
@@ -258,31 +260,44 @@ class LogEnds:
             **driver.credentials_to_aiokafka_auth(_credentials(connection)),
         )
         self._connecting = asyncio.Lock()
+        self._asking: set[int] = set()
+        self._answer: asyncio.Task[dict[Place, int]]
 
     async def __call__(self, partition: int) -> dict[str, int]:
-        """By input topic."""
+        """By input topic. Partitions that ask at the same moment share one request."""
+        if not self._asking:
+            self._answer = asyncio.create_task(self._look_up())
+        self._asking.add(partition)
+        ends = await asyncio.shield(self._answer)
+        return {topic: ends[topic, partition] for topic in self._topics.values()}
+
+    async def _look_up(self) -> dict[Place, int]:
+        partitions, self._asking = self._asking, set()
         try:
             async with self._connecting:
                 if self._client._sync_task is None:
                     await self._client.bootstrap()
                     await self._client.set_topics(self._topics)
-            by_leader = defaultdict(list)
-            for topic in self._topics:
+            by_leader: dict[int | None, dict[str, Any]] = defaultdict(lambda: defaultdict(list))
+            for topic, partition in product(self._topics, partitions):
                 leader = self._client.cluster.leader_for_partition(TopicPartition(topic, partition))
-                by_leader[leader].append((topic, [(partition, self._LATEST)]))
+                by_leader[leader][topic].append((partition, self._LATEST))
             answers = await asyncio.gather(*starmap(self._ask, by_leader.items()))
         except KafkaError as error:
             self._client.force_metadata_update()
             raise Interrupted(f"could not look up the ends of the inputs: {error}") from None
         return dict(chain(*answers))
 
-    async def _ask(self, leader: int | None, topics: list[Any]) -> list[tuple[str, int]]:
-        answer = await self._client.send(leader, OffsetRequest(self._NO_SUCH_REPLICA, 0, topics))
+    async def _ask(self, leader: int | None, topics: dict[str, Any]) -> list[tuple[Place, int]]:
+        answer = await self._client.send(
+            leader, OffsetRequest(self._NO_SUCH_REPLICA, 0, list(topics.items()))
+        )
         ends = []
-        for topic, [(_, error, _, end)] in answer.topics:
-            if error:
-                raise for_code(error)(topic)
-            ends.append((self._topics[topic], end))
+        for topic, partitions in answer.topics:
+            for partition, error, _, end in partitions:
+                if error:
+                    raise for_code(error)(topic)
+                ends.append(((self._topics[topic], partition), end))
         return ends
 
 

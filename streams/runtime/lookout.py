@@ -37,18 +37,30 @@ class Lookout:
         try:
             if awaited is None:
                 deadline = self._marked + _END_TRUST if merge.expecting() else None
-                if not await _comes(changed, deadline):
+                if not await self._wait(changed, deadline):
                     await self._mark()
             elif awaited <= merge.now:
                 await self._mark()
             else:
                 deadline = self._stamped + min((awaited - self._stamp) / 1000, _CLOCK_TRUST)
-                if deadline <= time.monotonic() or not await _comes(changed, deadline):
+                if deadline <= time.monotonic() or not await self._wait(changed, deadline):
                     await self._probe()
         except Interrupted as error:  # nothing was committed, so the state still holds
             self.answered = False
             logger.warning("waiting: %s", error, extra={"partition": self._partition})
             await asyncio.sleep(0.5)
+
+    async def _wait(self, changed: asyncio.Event, deadline: float | None) -> bool:
+        """Whether a change came in time."""
+        try:
+            async with asyncio.timeout(None if deadline is None else deadline - time.monotonic()):
+                await changed.wait()
+        except TimeoutError:
+            return False
+        # Before any work, so that all partitions share the request and a fetch makes one commit.
+        if self._merge.outdated():
+            await self._mark()
+        return True
 
     async def _mark(self) -> None:
         now = self._merge.now
@@ -59,11 +71,3 @@ class Lookout:
         self._stamp = await asyncio.to_thread(self._broker_time, self._partition)
         self._stamped, self.answered = time.monotonic(), True
         self._merge.now = max(self._merge.now, self._stamp)
-
-
-async def _comes(event: asyncio.Event, deadline: float | None) -> bool:
-    try:
-        async with asyncio.timeout(None if deadline is None else deadline - time.monotonic()):
-            return await event.wait()
-    except TimeoutError:
-        return False

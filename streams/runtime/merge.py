@@ -105,6 +105,10 @@ class Merge:
         silent = (own for own in self._inputs.values() if own.position >= own.end)
         return time if time is not None and any(own.may_hide(time) for own in silent) else None
 
+    def outdated(self) -> bool:
+        """Whether a silent topic was last marked before the latest record came."""
+        return any(not own.records and own.time < self.now for own in self._inputs.values())
+
     def expecting(self) -> bool:
         """Whether a topic has yet to be fetched up to its marked end."""
         return any(own.position < own.end for own in self._inputs.values())

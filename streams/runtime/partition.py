@@ -3,8 +3,8 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable
-from concurrent.futures import Executor
 from dataclasses import dataclass, field
+from functools import partial
 
 from streams.engine import Engine, Record
 from streams.messages.common import Event
@@ -17,12 +17,12 @@ from streams.runtime.merge import Batch, Merge, weight
 from streams.runtime.metrics import Metrics
 from streams.runtime.store import Checkpoint, Store
 from streams.runtime.transaction import TIMEOUT, Output, Writer, output
+from streams.runtime.turns import Turns
 from streams.topics import Processor
 
 _TURN = 0.02  # seconds of work before the other partitions get theirs
 _TRANSACTION_SECONDS = 0.25  # of work
 _TRANSACTION_BYTES = 16_000_000  # of inputs and outputs
-_COMMIT_SPACING = 0.03  # seconds: even the smallest transaction costs milliseconds of CPU
 _SURVEY_SECONDS = 5
 
 
@@ -36,7 +36,7 @@ class Shared:
     broker_time: Callable[[int], int]
     ends: Callable[[int], Awaitable[dict[str, int]]]
     metrics: Metrics
-    engines: Executor
+    turns: Turns
     checker: Checker | None
 
 
@@ -124,13 +124,12 @@ class Partition:
         await self._turn.acquire()
         step = None if self._held else self.merge.pop(self._engine.due())
         if step is not None:
-            loop = asyncio.get_running_loop()
-            await loop.run_in_executor(self._shared.engines, self._take_from, step)
+            await self._shared.turns(partial(self._take_from, step))
         self._turn.release()  # not after an error: half a step must never be committed
         return step is not None or self._held
 
     def _take_from(self, step: Record | int | None) -> None:
-        """Runs in an engine thread."""
+        """May run in another thread."""
         engine, work, start = self._engine, self._work, time.monotonic()
         while step is not None:
             if isinstance(step, Record):
@@ -151,10 +150,8 @@ class Partition:
             await self._ripe.wait()
             self._ripe.clear()
             if self._work.entry.steps:
-                start = time.monotonic()
                 async with self.committing:
                     await self._commit_work()
-                await asyncio.sleep(start + _COMMIT_SPACING - time.monotonic())
 
     async def _commit_work(self) -> None:
         async with self._turn:

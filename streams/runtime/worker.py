@@ -21,13 +21,11 @@ from streams.runtime.mock import create_mock_topics
 from streams.runtime.partition import Partition, Shared
 from streams.runtime.restore import restore
 from streams.runtime.store import Store
+from streams.runtime.turns import turns_for
 from streams.topics import MARKET, Processor
 
 logger = logging.getLogger(__name__)
 
-# A large hierarchy's step takes long, and must not hold up the other partitions. A market's steps
-# are short, and a second thread would spend more on passing Python's lock than it gains.
-_ENGINE_THREADS = {"market": 1, "reconciler": 2}
 _GRACE = 10  # seconds for commits under way to end, and as many to leave the group
 
 
@@ -41,7 +39,7 @@ def run_worker(
         partitions = check_topics(connection, processor)
     broker_time = local_time if mock else BrokerClock(connection, processor).read
     log = Log(connection, processor.name)
-    engines = ThreadPoolExecutor(_ENGINE_THREADS[processor.name])
+    turns = turns_for(processor)
     checker = Checker() if processor is MARKET else None
     loop = asyncio.new_event_loop()
     # Threads start on demand. A commit that hangs keeps its own, and must not hold up the others.
@@ -49,7 +47,7 @@ def run_worker(
 
     async def run() -> None:  # Faust and aiokafka bind to the loop that creates them
         ends = LogEnds(connection, processor)
-        shared = Shared(processor, partitions, log, broker_time, ends, metrics, engines, checker)
+        shared = Shared(processor, partitions, log, broker_time, ends, metrics, turns, checker)
         await Worker(shared, mock).run()
 
     loop.run_until_complete(run())
