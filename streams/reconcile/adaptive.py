@@ -91,8 +91,8 @@ class Adaptive(Struct, tag=True):
 
     def screen(self, observed: Floats, base: Floats) -> Floats:
         """Turns leaves' readings far beyond both their past and their forecasts into gaps."""
-        ceiling = self.ceiling[-len(base) :] + np.abs(base) * _FAR
-        return np.where(np.abs(observed) > ceiling, np.nan, observed)
+        wild = np.abs(observed) > self.ceiling[-len(base) :] + np.abs(base) * _FAR
+        return np.where(wild, np.nan, observed) if np.count_nonzero(wild) else observed
 
     def error_forgetting(self) -> float:
         return _CORRELATION_FORGETTING
@@ -106,25 +106,27 @@ class Adaptive(Struct, tag=True):
         uppers = structure.uppers
         usual = self.base_variances(structure, base)
         stretch, novelty = self._by_size(base)
-        independent = self._independent(structure)
+        expected, independent = usual * stretch, self._independent(structure)
         # The prior takes leaves' errors to be independent, and so overrates their sum where they
         # move together. Favour the upper forecast there, and leave the rest to the regression.
-        prior = ShrinkagePrior(structure, usual * stretch * np.sqrt(independent) + novelty)
+        prior = ShrinkagePrior(structure, expected * np.sqrt(independent) + novelty)
         reach = np.sqrt(usual[uppers:]) * _REACH
         recent = _within(self.recent.candidates(structure, base[uppers:], step), reach)
         # Damping noisy leaves towards their level must not flatten their well-forecast sums, so
         # the prior takes back as much of that candidate as it would of any incoherence.
         spill = structure.summing.dot(recent[TO_LEVEL])
-        alone, taken_back = prior.alone(np.array((incoherence, spill)).T).T
+        alone, taken_back = prior.alone(np.array((incoherence, spill)).T)
         recent[TO_LEVEL] -= taken_back
         long, _ = prior.fit(self.long, _LONG_STRENGTH, incoherence)
         short, _ = prior.fit(self.short, _SHORT_STRENGTH, incoherence)
         first = (alone + long) * 0.5
-        candidates = np.concatenate(((first, alone - first, short - first), recent))
-        leaves = base[uppers:] + first + self.blend.weights.dot(candidates)
-        gaps, spread = base[:uppers] - structure.summing.dot(leaves), np.sqrt(usual * stretch)
-        pull = self.tether.pull(structure, gaps, 1.0 - independent, spread[uppers:], self.overlap)
-        candidates = np.concatenate((candidates, pull[None]))
+        candidates = np.empty((len(recent) + 4, len(first)))
+        candidates[0], candidates[1], candidates[2] = first, alone - first, short - first
+        candidates[3:-1] = recent
+        leaves = base[uppers:] + first + self.blend.weights.dot(candidates[:-1])
+        gaps, spread = base[:uppers] - structure.summing.dot(leaves), np.sqrt(expected[uppers:])
+        pull = self.tether.pull(structure, gaps, 1.0 - independent, spread, self.overlap)
+        candidates[-1] = pull
         return Correction(
             leaves + pull, stretch, candidates, *self._settings(), self.recent.age(step)
         )
@@ -169,10 +171,10 @@ class Adaptive(Struct, tag=True):
         return usual * stretch * (1 + 1 / independent) + moved * moved * 0.05
 
     def quantiles(
-        self, structure: Structure, mean: Floats, scale: Floats, levels: Floats
+        self, structure: Structure, mean: Floats, scale: Floats, levels: tuple[float, ...]
     ) -> tuple[Floats, Floats]:
-        multiples = self.calibration.multiples(structure, levels)
-        return self.calibration.deviations.take(structure.span_rows), multiples * scale + mean
+        deviations, multiples = self.calibration.multiples(structure, levels)
+        return deviations, multiples * scale + mean
 
     def learn(self, structure: Structure, memo: Memo, outcome: Outcome, learnt: int) -> Floats:
         uppers, known, given = structure.uppers, outcome.known, outcome.given(memo)
@@ -185,7 +187,8 @@ class Adaptive(Struct, tag=True):
             self.recent.plausible(outcome.values[uppers:], memo.base[uppers:], bound[uppers:])
         )
         base_errors = _within(values - memo.base, bound)
-        errors = _within(values - memo.mean, bound) / np.sqrt(memo.stretch)
+        raw_errors = values - memo.mean
+        errors = _within(raw_errors, bound) / np.sqrt(memo.stretch)
 
         self.base_squares.add(_VARIANCE_FORGETTING, outcome.squares(base_errors), given)
         summed = structure.sum_up(base_errors[uppers:])
@@ -195,14 +198,14 @@ class Adaptive(Struct, tag=True):
         seen = None if known is None else known[uppers:]
         self.recent.add(structure, memo, values[uppers:], base_errors[uppers:], seen, self.overlap)
 
-        untethered = (values - memo.mean)[:uppers] + structure.summing.dot(memo.candidates[-1])
+        untethered = raw_errors[:uppers] + structure.summing.dot(memo.candidates[-1])
         untethered = _within(untethered, bound[:uppers])
         gaps = untethered - base_errors[:uppers]
         self.tether.add(gaps, untethered, 1.0 if given is None else given[:uppers], self.overlap)
 
         counted = structure.importance if known is None else structure.importance * known
         precision = np.sqrt(counted / self.base_variances(structure, size))
-        self._learn_fits(structure, base_errors, precision)
+        self._learn_fits(base_errors, summed[:uppers], precision)
         self._learn_blend(structure, memo, values, precision)
         misses = (outcome.values - memo.mean) / memo.scale
         # A series that is always zero and forecast as zero says nothing about intervals.
@@ -223,15 +226,19 @@ class Adaptive(Struct, tag=True):
     def _bound(self, structure: Structure, size: Floats) -> Floats:
         """The largest error that is believed. Larger ones widen it, a third at a time."""
         slack = 0.4 / (self.base_squares.weight + 1.0) + 0.01
-        everywhere = 1e-3 * size.dot(structure.importance / structure.sizes)
+        everywhere = 1e-3 * size.dot(structure.importance_per_leaf)
         bound: Floats = np.sqrt(self.base_squares.mean) * _CLIP + size * slack + everywhere
         return bound
 
-    def _learn_fits(self, structure: Structure, base_errors: Floats, precision: Floats) -> None:
+    def _learn_fits(self, base_errors: Floats, summed: Floats, precision: Floats) -> None:
+        """`summed` (uppers,) are the leaves' errors, summed up."""
         standardised = base_errors * precision
         # A stormy window counts for more than a calm one, but not by its full square.
-        errors = base_errors * -((0.1 + 0.9 * standardised.dot(standardised)) ** -0.25)
-        incoherence, leaves = structure.incoherence(errors), -errors[structure.uppers :]
+        weight, uppers = (0.1 + 0.9 * float(standardised.dot(standardised))) ** -0.25, len(summed)
+        incoherence, leaves = (
+            (summed - base_errors[:uppers]) * weight,
+            base_errors[uppers:] * weight,
+        )
         self.long.add(_LONG, incoherence, leaves)
         self.short.add(_SHORT, incoherence, leaves)
 
@@ -240,9 +247,9 @@ class Adaptive(Struct, tag=True):
     ) -> None:
         uppers = structure.uppers
         left = values[uppers:] - memo.base[uppers:] - memo.candidates[0]
-        columns = structure.sum_up(np.concatenate((memo.candidates[:-1], left[None])).T)
-        columns *= precision[:, None]
-        self.blend.add(_within(columns, 1e3), self.overlap)
+        leaves = np.concatenate((memo.candidates[:-1], left[None]))
+        rows = np.concatenate((structure.summing.dot(leaves.T).T, leaves), axis=1)
+        self.blend.add(rows * precision, self.overlap)
 
     def moved(self, move: Move) -> "Adaptive":
         return Adaptive(
@@ -261,5 +268,5 @@ class Adaptive(Struct, tag=True):
         )
 
 
-def _within(values: Floats, bound: Floats | float) -> Floats:
+def _within(values: Floats, bound: Floats) -> Floats:
     return np.minimum(np.maximum(values, -bound), bound)

@@ -15,6 +15,7 @@ _FORGETTING = 0.9995
 _EFFECT = 0.15  # a priori, a candidate moves a forecast by about this many standard errors
 _CAUTION = 1.0  # independent windows of imagined noise, before any has been seen
 _DOUBT = 2.0  # the squared t-statistic at which half of a coefficient is believed
+_LIMIT = 1e3  # standard errors: the most that one value counts for
 _WILD = 100.0  # a window's mean squared standardised error, past which it teaches nothing
 
 
@@ -42,12 +43,15 @@ class Blend(Struct):
         products = np.zeros((size + 1, size + 1))
         return cls(beliefs.mean.copy(), beliefs.mean.copy(), surprise, products, gradient, scatter)
 
-    def add(self, columns: Floats, overlap: float) -> None:
-        """Learns from (series, candidates + 1) standardised columns, the error last.
+    def add(self, rows: Floats, overlap: float) -> None:
+        """Learns from (candidates + 1, series) standardised rows, the error last.
 
         `overlap` is how many windows are open at once, and so share their surprises.
         """
-        products = columns.T.dot(columns)
+        products = rows.dot(rows.T)
+        if not max(products.diagonal().tolist()) <= _LIMIT**2:
+            rows = rows.clip(-_LIMIT, _LIMIT)
+            products = rows.dot(rows.T)
         if products[-1, -1] > _WILD:
             return
         shared = 1 - 1 / overlap

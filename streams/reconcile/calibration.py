@@ -4,22 +4,25 @@ That scale was itself an estimate at the time, so its uncertainty is in the hist
 heavy tails and whatever else a normal distribution would miss.
 """
 
+from functools import cached_property
+from statistics import NormalDist
+
 import numpy as np
 from msgspec import Struct
-from scipy.special import ndtri, stdtr
 
 from streams.arrays import Floats
 from streams.reconcile.structure import Move, Structure, carry
 
 _FORGETTING = 0.998
-_NORMAL_80 = float(ndtri(0.9))
+_NORMAL_80 = NormalDist().inv_cdf(0.9)
 _EDGES = np.concatenate(([0.0], np.geomspace(0.02, 50, 47)))
 _BINS = len(_EDGES)  # the first holds nothing, so that a running sum is the share below each edge
 # Student's t with 4 degrees of freedom, worth 3 windows, until the data outweighs it.
-_PRIOR = 3 * np.diff(2 * stdtr(4, _EDGES * 1.2) - 1, prepend=0.0)
+_SINES = 1.2 * _EDGES / np.hypot(1.2 * _EDGES, 2)
+_PRIOR = 3 * np.diff(_SINES * (3 - _SINES**2) / 2, prepend=0.0)
 
 
-class Calibration(Struct):
+class Calibration(Struct, dict=True):
     """One distribution of absolute errors per span, since sums are closer to normal."""
 
     histogram: Floats  # (spans, bins)
@@ -44,13 +47,19 @@ class Calibration(Struct):
         histogram *= _FORGETTING
         histogram += np.bincount(bins, counted, len(histogram))
 
-    def multiples(self, structure: Structure, levels: Floats) -> Floats:
-        """How many scales each level lies from the mean, (levels, series)."""
-        centred = levels * 2.0 - 1.0
-        inside = np.abs(centred)
-        by_span = np.copysign([np.interp(inside, row, _EDGES) for row in self.below], centred)
-        multiples: Floats = by_span.T.take(structure.span_rows, 1)
-        return multiples
+    def multiples(self, structure: Structure, levels: tuple[float, ...]) -> tuple[Floats, Floats]:
+        """In scales: each series' `std`, and each level's offset from the mean (levels, series)."""
+        if levels not in self._by_span:
+            centred = np.array(levels) * 2.0 - 1.0
+            widths = [np.interp(np.abs(centred), row, _EDGES) for row in self.below]
+            self._by_span[levels] = np.vstack((self.deviations, np.copysign(widths, centred).T))
+        multiples = self._by_span[levels].take(structure.span_rows, 1)
+        return multiples[0], multiples[1:]
+
+    @cached_property
+    def _by_span(self) -> dict[tuple[float, ...], Floats]:
+        """What `multiples` has worked out since the refit. It is not stored."""
+        return {}
 
     def moved(self, move: Move, overlap: float) -> "Calibration":
         return self.of(carry(self.histogram.T, move.spans).T.copy(), overlap)

@@ -103,7 +103,7 @@ def reconcile(
     if covariance:
         matrix = _covariance(learner, structure, scale)
         scale = np.sqrt(np.maximum(matrix.diagonal(), TINY))
-    deviation, quantiles = model.quantiles(structure, mean, scale, np.asarray(levels, dtype=float))
+    deviation, quantiles = model.quantiles(structure, mean, scale, tuple(levels))
     if matrix is not None:  # one factor for all spans, or the covariance would not add up
         deviation = float(np.sum(deviation * structure.importance))
         matrix *= deviation**2

@@ -1,8 +1,10 @@
 """The method as published: one memory and one prior, both fixed."""
 
+from functools import lru_cache
+from statistics import NormalDist
+
 import numpy as np
 from msgspec import Struct
-from scipy.special import ndtri
 
 from streams.arrays import Floats
 from streams.errors import InputError
@@ -87,9 +89,9 @@ class Paper(Struct, tag=True):
         return variances(self.squares, structure, base, 1) * stretch
 
     def quantiles(
-        self, structure: Structure, mean: Floats, scale: Floats, levels: Floats
+        self, structure: Structure, mean: Floats, scale: Floats, levels: tuple[float, ...]
     ) -> tuple[float, Floats]:
-        return 1.0, ndtri(levels)[:, None] * scale + mean
+        return 1.0, _normal(levels) * scale + mean
 
     def learn(self, structure: Structure, memo: Memo, outcome: Outcome, learnt: int) -> Floats:
         forgetting = self.forgetting
@@ -113,6 +115,12 @@ class Paper(Struct, tag=True):
             self.base_squares.moved(move.series),
             self.squares.moved(move.series),
         )
+
+
+@lru_cache(maxsize=64)
+def _normal(levels: tuple[float, ...]) -> Floats:
+    """The standard normal distribution's quantiles, (levels, 1)."""
+    return np.array([NormalDist().inv_cdf(level) for level in levels])[:, None]
 
 
 def _fixed_prior(structure: Structure, method: RidgeMethod) -> tuple[Floats, Floats | None]:

@@ -45,7 +45,8 @@ class Recent(Struct):
         by_node, age = (-1, structure.window), self.age(step)
         fading, averaging = _profiles(structure.window)
         rows = np.empty((6, len(base)))
-        latest, _, to_latest, to_profile, _, swing = rows.reshape(6, *by_node)
+        grids = rows.reshape(6, *by_node)
+        latest, to_latest, to_profile, swing = grids[0], grids[2], grids[3], grids[5]
         np.multiply(self.errors.reshape(by_node)[:, -1:], fading, out=latest)
         rows[1] = self.bias.mean
         np.subtract(_turned(self.values, structure.window, age), base, out=rows[3])

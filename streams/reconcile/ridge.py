@@ -47,22 +47,26 @@ class ShrinkagePrior:
 
     def __init__(self, structure: Structure, variances: Floats) -> None:
         uppers = structure.uppers
-        self._weights = structure.spreading * variances[uppers:, None]
-        self._penalty = structure.sparse_summing @ self._weights
+        self._spreading, self._leaves = structure.spreading, variances[uppers:]
+        self._penalty = structure.shared(self._leaves)
         diagonal = diagonal_of(self._penalty)
         diagonal += variances[:uppers]
         diagonal *= _JITTER
 
     def alone(self, incoherence: Floats) -> Floats:
-        """The leaves' correction at γ = 1, which is weighted least squares; one per column."""
-        return self._weights @ solve(self._penalty.copy(), incoherence)
+        """The leaves' correction at γ = 1, which is weighted least squares; a row per column."""
+        return self._spread(solve(self._penalty.copy(), incoherence))
 
     def fit(self, moments: Moments, strength: float, incoherence: Floats) -> tuple[Floats, Floats]:
         """The leaves' correction, and z."""
         system = self._penalty * strength
         system += moments.gram
         solved = solve(system, incoherence)
-        return solved.dot(moments.cross) + self._weights.dot(solved * strength), solved
+        return solved.dot(moments.cross) + self._spread(solved * strength), solved
+
+    def _spread(self, solved: Floats) -> Floats:
+        spread: Floats = self._spreading.dot(solved).T * self._leaves
+        return spread
 
 
 def accumulate(total: Floats, forgetting: float, left: Floats, right: Floats) -> None:

@@ -68,7 +68,7 @@ class Structure:
         over_time = _indicator([range(start, start + span) for span, start in blocks])
         summing = sparse.kron(over_space, over_time, format="csr")[order[: self.uppers]]
         summing.eliminate_zeros()
-        self.sparse_summing: Any = summing
+        self._sparse_summing: Any = summing
         small = self.uppers * len(self.leaves) <= _DENSE_ENTRIES
         self.summing: Any = summing.toarray() if small else summing
         """S_top, (uppers, leaves): a NumPy array if small, else a SciPy sparse one."""
@@ -81,6 +81,7 @@ class Structure:
         self.importance: Floats = 0.7 * by_node + 0.3 * by_size
         """Weights that sum to one. Mostly each node at each span counts the same, but partly each
         layer does, so that a total is not lost among its leaves."""
+        self.importance_per_leaf: Floats = self.importance / self.sizes
         roots = sorted(under.keys() - {child for _, child in edges})
         rows = np.array([self.index[Series(root, self.window, 0)] for root in roots])
         self.totals: Ints = rows[rows < self.uppers]
@@ -89,7 +90,7 @@ class Structure:
     @cached_property
     def under_totals(self) -> Floats:
         """(leaves, totals), 1 where the total holds the leaf."""
-        return np.ascontiguousarray(self.spreading[:, self.totals])
+        return np.ascontiguousarray(self.members(self.totals).T)
 
     @cached_property
     def totals_over(self) -> Floats:
@@ -98,9 +99,34 @@ class Structure:
         return counts
 
     @cached_property
-    def spreading(self) -> Floats:
-        """The transpose of `summing`, always dense."""
-        return np.ascontiguousarray(self.sparse_summing.T.toarray())
+    def spreading(self) -> Any:
+        """The transpose of `summing`."""
+        return self.summing.T
+
+    @cached_property
+    def _pairs(self) -> tuple[Ints, Ints] | None:
+        """Leaf by leaf, the cells of an (uppers, uppers) matrix whose two series both hold it, and
+        how many those are. None for a hierarchy so deep that they would outgrow its models."""
+        by_leaf = self._sparse_summing.tocsc()
+        counts = np.diff(by_leaf.indptr).astype(np.int64) ** 2
+        if counts.sum() > max(self.uppers * len(self.leaves), _DENSE_ENTRIES):
+            return None
+        above = np.split(by_leaf.indices.astype(np.int64), by_leaf.indptr[1:-1])
+        return np.concatenate([np.add.outer(own * self.uppers, own) for own in above], None), counts
+
+    def members(self, rows: Ints) -> Floats:
+        """(rows, leaves), 1 where that upper series holds the leaf."""
+        members: Floats = self._sparse_summing[rows].toarray()
+        return members
+
+    def shared(self, leaves: Floats) -> Floats:
+        """For each two upper series, the sum over the leaves in both: S_top diag(leaves) S_topᵀ."""
+        if self._pairs is None:
+            spread = self._sparse_summing.T.toarray("C") * leaves[:, None]
+            return np.asarray(self._sparse_summing @ spread)
+        cells, counts = self._pairs
+        sums = np.bincount(cells, leaves.repeat(counts), self.uppers**2)
+        return sums.astype(float, copy=False).reshape(self.uppers, self.uppers)
 
     def sum_up(self, leaves: Floats) -> Floats:
         """All series from finite leaves, along the first axis: the product with S."""

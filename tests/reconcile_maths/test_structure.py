@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from streams.errors import InputError
@@ -24,7 +24,19 @@ def test_a_series_sums_each_leaf_that_it_reaches_once(edges, spans):
         for node, span, start in structure.series
     ]
     assert np.array_equal(structure.sum_up(np.eye(len(structure.leaves))), expected)
-    assert np.array_equal(structure.spreading.T, expected[: structure.uppers])
+    uppers = np.array(expected[: structure.uppers], float)
+    assert np.array_equal(structure.spreading @ np.eye(len(uppers)), uppers.T)
+    assert np.array_equal(structure.members(np.arange(len(uppers))), uppers)
+
+
+@given(graphs, spans)
+@example([(f"sum {n}", child) for n in range(50) for child in (f"sum {n + 1}", str(n))], (1,))
+def test_two_series_share_the_leaves_that_both_hold(edges, spans):
+    """The example is too deep for its pairs of series to be listed."""
+    structure = Structure(edges, spans)
+    leaves = np.arange(len(structure.leaves)) + 1.0
+    uppers = structure.sum_up(np.eye(len(leaves)))[: structure.uppers]
+    assert np.array_equal(structure.shared(leaves), (uppers * leaves) @ uppers.T)
 
 
 @given(graphs, spans)
