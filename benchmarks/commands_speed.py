@@ -21,6 +21,7 @@ from benchmarks.common import best_seconds, data_folder, print_table
 
 MARKETS = ("wind", "flu", "prices", "wind×10")
 HIERARCHIES = ("heat", "load", "tourism", "gdp")
+RUNS = 3  # of each side; the quickest counts
 FORMATS = ("parquet", "csv")
 
 
@@ -59,8 +60,8 @@ def baseline(name: str, scratch: Path) -> tuple[int, dict[str, float]]:
     else:
         arranged = reconciling.read_issues(*frames.values(), folder / "edges.csv", Dialect())
         processor, messages = RECONCILER, list(issues.messages(arranged))
-    running = best_seconds(lambda: deque(engine.run(processor, messages), maxlen=0), repeats=1)
-    seconds = {format: best_seconds(partial(read, format), 2) + running for format in FORMATS}
+    running = best_seconds(lambda: deque(engine.run(processor, messages), maxlen=0), RUNS)
+    seconds = {format: best_seconds(partial(read, format), RUNS) + running for format in FORMATS}
     return frames[stems(name)[0]].height, seconds
 
 
@@ -85,8 +86,9 @@ def measure(name: str) -> Iterator[tuple[str, ...]]:
         if name in HIERARCHIES:
             command = ["reconcile", "--edges", str(data_folder() / name / "edges.csv")]
         for format in FORMATS:
-            inputs = (scratch / f"{stem}.{format}" for stem in stems(name))
-            seconds, megabytes = whole_process(*command, *inputs, "--out", scratch / "out")
+            inputs = [scratch / f"{stem}.{format}" for stem in stems(name)]
+            runs = (whole_process(*command, *inputs, "--out", scratch / "out") for _ in range(RUNS))
+            seconds, megabytes = min(runs)
             yield (
                 f"{command[0]} {name}",
                 format,

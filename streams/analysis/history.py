@@ -164,7 +164,12 @@ class _Grids:
     def _grid(self, own: slice, levels: list[float]) -> tuple[Ints, list[str], Floats]:
         """Every step and seller of a round's rows, and their values, with NaN in the gaps."""
         submissions, times = self._submission_of[own], self._times[own]
-        sellers, steps = self._sellers[submissions[0] : submissions[-1] + 1], np.unique(times)
+        sellers = self._sellers[submissions[0] : submissions[-1] + 1]
+        if len(times) % (len(sellers) * len(levels)) == 0:
+            series = times.reshape(len(sellers) * len(levels), -1)
+            if (series == series[0]).all() and (series[0, 1:] > series[0, :-1]).all():  # no gaps
+                return series[0], sellers, self._values[own].reshape(len(sellers), len(levels), -1)
+        steps = np.unique(times)
         grid = np.full((len(sellers), len(levels), len(steps)), np.nan)
         level_of = np.searchsorted(levels, self._levels[own])
         grid[submissions - submissions[0], level_of, steps.searchsorted(times)] = self._values[own]

@@ -12,6 +12,7 @@ from streams.analysis.history import History
 from streams.files import Dropped
 from streams.files.frames import INSTANT, instants
 from streams.market.loss import pinball
+from streams.market.screening import median
 from streams.messages.common import Event
 from streams.messages.market import CombinedForecast, Reward, RoundEvent, RoundSettled
 from streams.times import to_millis, to_millis_array
@@ -144,8 +145,10 @@ def _baselines(history: History) -> tuple[pl.DataFrame, pl.DataFrame]:
                 losses.append(np.full(rows, np.nan))
                 continue
             # Sorted as the market takes crossed quantiles, and in one memory order, for equal bits.
-            forecasts = np.sort(np.ascontiguousarray(round.forecasts), axis=1)
-            forecasts = np.concatenate([forecasts, np.median(forecasts, axis=0, keepdims=True)])
+            forecasts = np.ascontiguousarray(round.forecasts)
+            if np.count_nonzero(forecasts[:, 1:] < forecasts[:, :-1]):
+                forecasts = np.sort(forecasts, axis=1)
+            forecasts = np.concatenate([forecasts, median(forecasts)[None]])
             losses.append(pinball(round.outcomes, forecasts, levels).mean(axis=1))
     frame = pl.DataFrame(
         {

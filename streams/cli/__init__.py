@@ -46,7 +46,7 @@ for _command in (
 
 
 def main() -> None:
-    gc.set_threshold(50_000)  # imports and messages make many objects, and hardly any cycles
+    gc.set_threshold(250_000)  # imports and messages make many objects, and hardly any cycles
     try:
         with interruptible():
             app()
@@ -54,3 +54,5 @@ def main() -> None:
         sys.exit(f"error: {error}")
     except KeyboardInterrupt:
         sys.exit(130)
+    finally:
+        gc.freeze()  # or Python would go through every object once more before it exits

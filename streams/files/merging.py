@@ -2,10 +2,14 @@
 
 import unicodedata
 from collections import Counter
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
+import numpy as np
 import polars as pl
 
+from streams.arrays import Bools, Ints
 from streams.errors import InputError
 from streams.files.frames import starts_run
 from streams.files.sheet import ROW
@@ -19,19 +23,29 @@ def merge(
 ) -> pl.DataFrame:
     """Each frame has its key columns, in the order of sorting, and then `value` and `ROW`."""
     frame = pl.concat(
-        frame.with_columns(pl.lit(number, pl.Int32).alias(_FILE))
+        frame.hstack([pl.repeat(number, frame.height, dtype=pl.Int32, eager=True).alias(_FILE)])
         for number, frame in enumerate(frames)
     )
-    for columns in _NAMES:
-        if columns[0] in frame:
-            _refuse_twins(frame, columns, files)
-    columns = frame.drop(ROW, _FILE).columns
-    keys = [column for column in columns if column != "value"]
-    frame = frame.sort(keys, maintain_order=True)
+    kinds = {column.name: column.dtype for column in frame if column.name not in (ROW, _FILE)}
+    keys = [column for column in kinds if column != "value"]
+    frame = _by_column(frame, _coded)
+    for names in _NAMES:
+        if names[0] in frame:
+            _refuse_twins(frame, names, files)
+    ranks = _ranks(frame[keys])
+    rows = ranks.argsort(kind="stable")
+    ranks = ranks[rows]
+    if (ranks[1:] == ranks[:-1]).any():
+        rows = rows[_last_of_each(frame[rows], keys, files, keep_last, dropped)]
+    return _by_column(frame[list(kinds)], lambda cells: cells.gather(rows).cast(kinds[cells.name]))
+
+
+def _last_of_each(
+    frame: pl.DataFrame, keys: list[str], files: list[str], keep_last: bool, dropped: Counter[str]
+) -> Bools:
+    """Which rows of a sorted frame to keep."""
     first = frame.select(starts_run(*keys)).to_series()
-    if first.all():
-        return frame.select(columns)
-    differs = ~first & frame.select(starts_run(*columns)).to_series()
+    differs = ~first & frame.select(starts_run(*frame.drop(ROW, _FILE).columns)).to_series()
     if differs.any() and not keep_last:
         one, other = frame.slice(differs.arg_true()[0] - 1, 2).rows(named=True)
         about = ", ".join(f"{key} {one[key]}" for key in keys if one[key] not in (None, key))
@@ -42,7 +56,7 @@ def merge(
         )
     dropped["repeated"] = int((~first & ~differs).sum())
     dropped["replaced by a later row"] = int(differs.sum())
-    return frame.filter(first.shift(-1, fill_value=True)).select(columns)
+    return first.shift(-1, fill_value=True).to_numpy()
 
 
 def spelling(name: str) -> str:
@@ -54,11 +68,45 @@ def spelling(name: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", name).casefold().rstrip(".").split())
 
 
+def _by_column(frame: pl.DataFrame, change: Callable[[pl.Series], pl.Series]) -> pl.DataFrame:
+    """A `select` would first copy a large file's whole frame into one piece of memory."""
+    with ThreadPoolExecutor(pl.thread_pool_size()) as threads:
+        return pl.DataFrame(list(threads.map(change, frame)))
+
+
+def _coded(column: pl.Series) -> pl.Series:
+    """Text as small numbers in its own order, which are quicker to compare and to move."""
+    if column.dtype != pl.String:
+        return column
+    return column.cast(pl.Enum(column.unique().drop_nulls().sort()))
+
+
+def _ranks(keys: pl.DataFrame) -> Ints:
+    """One number per row that sorts as the row does. Sorting on several columns is far slower."""
+    ranks, room = np.zeros(keys.height, np.int64), 1
+    for column in _by_column(keys, _rank):
+        codes = column.to_numpy()
+        count = int(codes.max(initial=0)) + 1
+        if room * count >= 2**63:
+            ranks, room = np.unique(ranks, return_inverse=True)[1], keys.height
+        ranks *= count
+        ranks += codes
+        room *= count
+    return ranks
+
+
+def _rank(column: pl.Series) -> pl.Series:
+    own = column.to_physical()
+    if not isinstance(column.dtype, pl.Enum):
+        own = own.unique().sort().search_sorted(own)
+    return (own.cast(pl.UInt32) + 1).fill_null(0).alias(column.name)  # null comes first
+
+
 def _refuse_twins(frame: pl.DataFrame, columns: list[str], files: list[str]) -> None:
     """Acme and ACME may be one seller or two. Either guess would move money."""
     seen: dict[str, dict[str, Any]] = {}
     for column in columns:
-        firsts = frame.select(ROW, _FILE, name=column)[frame[column].arg_unique()]
+        firsts = frame[ROW, _FILE, column][frame[column].arg_unique()].rename({column: "name"})
         for row in firsts.iter_rows(named=True):
             twin = seen.setdefault(spelling(row["name"]), row)
             if twin["name"] != row["name"]:

@@ -161,7 +161,7 @@ def _parse(sheet: Sheet, *keys: str) -> pl.DataFrame:
     sheet.keep(values.is_finite(), "whose value is empty, NaN or infinite")
     most = limits.MAGNITUDE
     sheet.keep(sheet.frame["value"].is_between(-most, most), f"beyond ±{most:g}")
-    return sheet.frame.select(*keys, "time", "value", ROW)
+    return sheet.frame[[*keys, "time", "value", ROW]]  # `select` would copy them all
 
 
 def _after_cutoff(sheet: Sheet, frame: pl.DataFrame, origin: str) -> pl.DataFrame:
