@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from streams import limits
 from streams.errors import InputError
-from streams.machine import Machine
+from streams.machine import Build, Machine
 from streams.messages.codec import Decoder, type_name
 from streams.messages.common import (
     Definition,
@@ -75,8 +75,10 @@ class Engine:
         prefix: str = "streams",
         partition: int = 0,
         partitions: int = 1,
+        build: Build | None = None,
     ) -> None:
         self._kind = machine_type(processor)
+        self._build = build or self._kind
         self._decoders = {topic: Decoder(*MESSAGES[topic]) for topic in processor.inputs}
         self._table = table
         self._prefix = prefix
@@ -152,7 +154,7 @@ class Engine:
             else:
                 entries[subject_of(key)].append(entry)
         for name, own in entries.items():
-            self.machines[name] = self._kind(name, self._table, self._events.append)
+            self.machines[name] = self._build(name, self._table, self._events.append)
             self.machines[name].restore(own)
             self._set_alarm(name)
 
@@ -194,7 +196,7 @@ class Engine:
             return
         if start and start.year not in limits.YEARS:
             raise Rejected(Reason("limit", "`replay_from` must lie in the years 1000 to 2999"))
-        machine = self._kind(name, self._table, self._events.append)
+        machine = self._build(name, self._table, self._events.append)
         machine.define(definition, to_millis(start) if start else self._now(name))
         self.machines[name] = machine
         if start:

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
-from typing import ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar
 
 from msgspec.structs import replace
 
@@ -12,6 +12,7 @@ from streams.state import Stored, Table
 
 D = TypeVar("D", bound=Definition)
 Emit = Callable[[Event], None]
+Build = Callable[[str, Table, Emit], "Machine[Any]"]
 
 
 class Machine(ABC, Generic[D]):

@@ -14,6 +14,7 @@ from streams.market.outcomes import Outcomes, check_steps
 from streams.market.rounds import Rounds
 from streams.market.rules import Rules, Timeline, size_faults
 from streams.market.submission import quantiles_of
+from streams.market.ties import Precedent
 from streams.messages.common import Faults, Message, Reason, ReasonCode, Rejected, listing
 from streams.messages.feed import FedOutcome
 from streams.messages.market import Forecast, MarketDefinition, OpenRound, Outcome, Subscription
@@ -27,10 +28,12 @@ class Market(Machine[MarketDefinition]):
     unknown = "unknown_market"
     _timeline: Timeline
 
-    def __init__(self, name: str, table: Table, emit: Emit) -> None:
+    def __init__(
+        self, name: str, table: Table, emit: Emit, precedent: Precedent | None = None
+    ) -> None:
         super().__init__(name, table, emit)
         self._book = Book(name, table)
-        self._rounds = Rounds(self._book, emit)
+        self._rounds = Rounds(self._book, emit, precedent)
 
     def restore(self, entries: Iterable[Stored]) -> None:
         self._book.restore(entries)

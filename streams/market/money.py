@@ -30,6 +30,11 @@ def to_currency(minor: int, decimals: int) -> Decimal:
     return Decimal(minor).scaleb(-decimals)
 
 
+def exact_amounts(budget: int, shares: Floats) -> Floats:
+    exact: Floats = shares * (budget / shares.sum())
+    return exact
+
+
 def allocate(
     budget: int, shares: Floats, sellers: Sequence[str], arrears: Floats, seed: int
 ) -> tuple[Ints, Floats]:
@@ -41,7 +46,7 @@ def allocate(
     >>> allocate(100, np.ones(3), "abc", np.array([0.0, 0.5, 0.0]), seed=0)[0].tolist()
     [33, 34, 33]
     """
-    exact = shares * (budget / shares.sum())
+    exact = exact_amounts(budget, shares)
     amounts = exact.astype(np.int64)
     remainders = exact - amounts
     claims = np.where(remainders > 0, remainders + arrears, -np.inf)

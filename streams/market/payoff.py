@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 from msgspec import Struct
 
-from streams.arrays import Floats
+from streams.arrays import Floats, Ints
 from streams.market.combination import Combination, Workings
 from streams.market.loss import pinball
 from streams.market.shapley import Game, shapley_values, without_dust
@@ -37,6 +37,18 @@ class Score(Struct):
     loss: Floats
     combined_loss: Floats  # (m,)
     past: Past  # a correction is scored from it
+
+    @property
+    def shares(self) -> Floats:
+        """Of the budget, (n,)."""
+        shares: Floats = self.shapley_part.sum(axis=1) + self.accuracy_part.sum(axis=1)
+        return shares
+
+    def by_shapley(self, amounts: Ints) -> Floats:
+        """How much of each seller's amount is for its Shapley value."""
+        shares = self.shares
+        parts: Floats = amounts * self.shapley_part.sum(axis=1) / np.where(shares > 0, shares, 1)
+        return parts
 
 
 def quantiles_of(outcomes: Floats, levels: Floats) -> Floats:

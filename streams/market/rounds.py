@@ -12,7 +12,7 @@ import numpy as np
 from streams import limits
 from streams.arrays import Floats, Ints
 from streams.machine import Emit
-from streams.market import events, learner
+from streams.market import events, learner, ties
 from streams.market.book import Book
 from streams.market.entries import Lock, Paid, Published, Round, Standing
 from streams.market.money import allocate
@@ -23,9 +23,10 @@ from streams.times import Duration
 
 
 class Rounds:
-    def __init__(self, book: Book, emit: Emit) -> None:
+    def __init__(self, book: Book, emit: Emit, precedent: ties.Precedent | None) -> None:
         self._book = book
         self._emit = emit
+        self._precedent = precedent
 
     @property
     def _market(self) -> MarketDefinition:
@@ -125,22 +126,15 @@ class Rounds:
         """Issues rewards, or adjustments to them, and returns the sellers' new arrears."""
         combination = self._book.published[round.gate].combination
         before = self._book.paid.get(round.gate)
-        by_shapley = score.shapley_part.sum(axis=1)
-        shares = by_shapley + score.accuracy_part.sum(axis=1)
         amounts, new_arrears = allocate(
-            round.budget, shares, combination.sellers, arrears, self._seed(round)
+            round.budget, score.shares, combination.sellers, arrears, self._seed(round)
         )
-        shapley_amounts = np.rint(amounts * by_shapley / np.where(shares > 0, shares, 1))
+        parts = np.rint(score.by_shapley(amounts)).astype(np.int64)
         revision = before.revision + 1 if before else 0
-        paid = Paid(
-            round.gate,
-            revision,
-            outcomes,
-            score,
-            arrears,
-            amounts,
-            shapley_amounts.astype(np.int64),
-        )
+        paid = Paid(round.gate, revision, outcomes, score, arrears, amounts, parts)
+        if self._precedent:
+            ties.follow(self._precedent, self._market, combination.sellers, paid, before)
+            new_arrears += amounts - paid.amounts
         # Built in full first: a failure must not leave a round paid in part.
         issued = [
             *events.payments(self._market, round, combination, paid, before, now),

@@ -1,13 +1,19 @@
 """Recomputes every payment from the inputs and the journal, and compares the rewards topic."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
+from decimal import Decimal
+from functools import cache, partial
 from itertools import chain, islice, takewhile
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from streams.connection import Connection
+from streams.machine import Build
+from streams.market.machine import Market
+from streams.market.ties import Precedent
 from streams.messages.codec import Decoder, type_name
 from streams.messages.common import Rejected
 from streams.messages.market import Adjustment, Payment, Reward
@@ -38,20 +44,41 @@ def audit(connection: Connection, progress: Callable[[int, int], None] | None = 
     partitions = check_topics(connection, MARKET)
     result, log = Audit(), Log(connection)
     for partition in range(partitions):
-        _audit_partition(log, partition, partitions, result)
+        own = _audit_partition(log, partition, partitions)
+        if own.findings:  # the worker's processor may have broken a tie the other way
+            build = partial(Market, precedent=_precedent(log, partition))
+            own = _audit_partition(log, partition, partitions, build)
+        result.payments += own.payments
+        result.transactions += own.transactions
+        result.findings += own.findings
         if progress:
             progress(partition + 1, partitions)
     return result
 
 
-def _audit_partition(log: Log, partition: int, partitions: int, result: Audit) -> None:
+def _precedent(log: Log, partition: int) -> Precedent:
+    @cache  # read when first asked, so that it reaches as far as the journal that is replayed
+    def amounts() -> dict[str, tuple[Decimal, Decimal]]:
+        found: dict[str, tuple[Decimal, Decimal]] = {}
+        for record in log.read("rewards", partition):
+            with suppress(Rejected):
+                payment = _decode(record.value())
+                if payment.amount.is_finite() and payment.shapley_amount.is_finite():
+                    found.setdefault(payment.id, (payment.amount, payment.shapley_amount))
+        return found
+
+    return lambda id: amounts().get(id)
+
+
+def _audit_partition(log: Log, partition: int, partitions: int, build: Build = Market) -> Audit:
+    result = Audit()
     # Payments below this offset are certain to be in the journal that is read afterwards.
     covered = log.ends([("rewards", partition)])["rewards", partition]
     comparison = Comparison(partition, result.findings)
     published = takewhile(
         lambda record: (record.offset() or 0) < covered, log.read("rewards", partition)
     )
-    for transaction in replay(log.connection, MARKET, partition, partitions, {}):
+    for transaction in replay(log.connection, MARKET, partition, partitions, {}, build):
         result.transactions += 1
         for event in transaction.events:
             if isinstance(event, Payment):
@@ -63,6 +90,7 @@ def _audit_partition(log: Log, partition: int, partitions: int, result: Audit) -
     for record in chain(published, log.read("rewards", partition, covered)):
         comparison.see(record.offset() or 0, record.value())
     comparison.finish(covered)
+    return result
 
 
 class Comparison:

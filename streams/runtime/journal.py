@@ -12,6 +12,7 @@ import msgspec
 from streams.connection import Connection
 from streams.engine import Engine, Record
 from streams.errors import BrokerError
+from streams.machine import Build
 from streams.messages.common import Event
 from streams.runtime.log import Log
 from streams.state import Table
@@ -74,12 +75,22 @@ def check_partitions(written: int, partitions: int) -> None:
 
 
 def replay(
-    connection: Connection, processor: Processor, partition: int, partitions: int, table: Table
+    connection: Connection,
+    processor: Processor,
+    partition: int,
+    partitions: int,
+    table: Table,
+    build: Build | None = None,
 ) -> Iterator[Replayed]:
     """Redoes a partition's transactions, up to the journal's present end, in an empty table."""
     log = Log(connection)
     engine = Engine(
-        processor, table, prefix=connection.prefix, partition=partition, partitions=partitions
+        processor,
+        table,
+        prefix=connection.prefix,
+        partition=partition,
+        partitions=partitions,
+        build=build,
     )
     # The inputs' ends are looked up later than the journal's, so they hold all that it names.
     entries = log.read(processor.journal, partition)

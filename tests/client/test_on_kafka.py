@@ -23,10 +23,13 @@ from streams.messages.market import MarketTick, Seller
 from streams.runtime.admin import admin_client, create_topics
 from streams.runtime.audit import audit
 from streams.runtime.process import worker_process
+from streams.runtime.replay import send_in_order
 from streams.topics import MARKET, RECONCILER, partition_of
 from tests.kafka_fixtures import delete_topics, fresh_prefix
 from tests.market import rig
 from tests.market.rig import HOUR, START, codes, gate, steps
+from tests.market.test_ties import amounts, payments, stir_dust, twins
+from tests.runtime.pipeline import answered, published
 
 VALUES = np.add.outer([-2.0, 0.0, 2.0], 10 + np.arange(4))
 
@@ -207,6 +210,16 @@ def test_the_audit_passes_honest_books_and_names_each_tampering(connection):
     for kind, payment in ("missing", payments[0]), ("differs", changed), ("twice", payments[3]):
         assert payment.id in findings[kind]
     assert streams(connection, "audit").returncode == 1
+
+
+def test_the_audit_passes_a_tie_that_another_processor_broke_the_other_way(connection, monkeypatch):
+    messages = list(twins())
+    send_in_order(connection, messages)
+    with worker_process(connection, MARKET) as worker:
+        answered(connection, len(messages), worker)
+    stir_dust(monkeypatch)
+    assert amounts(payments(messages)) != amounts(published(connection, "rewards"))
+    assert audit(connection).findings == []
 
 
 def delete_records(connection, topic, partition):
