@@ -4,8 +4,10 @@ python -m benchmarks.pipeline_growth [markets] [sharing] [history]
 """
 
 import json
+import signal
 import sys
 import time
+from contextlib import ExitStack
 from itertools import chain
 
 from benchmarks.common import print_table
@@ -14,13 +16,14 @@ from benchmarks.pipeline_load import (
     Cost,
     Load,
     broker,
+    caught_up,
     expect,
     key_for,
     meter,
     work_off,
 )
 from streams.connection import Connection
-from streams.runtime.process import worker_process
+from streams.runtime.process import WorkerProcess, worker_process
 from streams.runtime.replay import scratch_connection, send_in_order
 from streams.topics import MARKET
 
@@ -29,12 +32,42 @@ _STARTS = ["Start to ready (s)", "Of which restoring (s)", "Memory after (MB)"]
 _CLEANER_SECONDS = 20  # Kafka looks for logs to compact every 15
 
 
-def settle(
-    connection: Connection, load: Load, days: int, partitions: int = PARTITIONS, workers: int = 1
-) -> list[str]:
+def settle(connection: Connection, load: Load, days: int, partitions=PARTITIONS) -> list[str]:
     send_in_order(connection, chain(load.definitions(), load.rounds(days)), key_for)
-    cost: Cost = work_off(connection, partitions, workers)
-    rounds = load.markets * days
+    return costs(connection, work_off(connection, partitions), load.markets * days, partitions)
+
+
+def share(
+    connection: Connection, load: Load, days: int, partitions: int, workers: int
+) -> list[str]:
+    """The workers divide the partitions first, and are then paused while the backlog is written."""
+    messages = list(load.rounds(days))
+    send_in_order(connection, load.definitions())
+    with ExitStack() as stack:
+        started = [stack.enter_context(worker_process(connection, MARKET)) for _ in range(workers)]
+        processes = [worker.process for worker in started]
+        meter(processes, lambda: all(held(one) == partitions // workers for one in started))
+        for worker in started:
+            worker.wait_until_ready()
+        with ExitStack() as paused:
+            for process in processes:
+                process.send_signal(signal.SIGSTOP)
+                paused.callback(process.send_signal, signal.SIGCONT)
+            send_in_order(connection, messages, key_for)
+            done = stack.enter_context(caught_up(connection, partitions))
+        return costs(connection, meter(processes, done), load.markets * days, partitions)
+
+
+def logged(worker: WorkerProcess, message: str) -> list[dict]:
+    lines = map(json.loads, worker.log.read_text().splitlines())
+    return [line for line in lines if line["message"] == message]
+
+
+def held(worker: WorkerProcess) -> int:
+    return len(logged(worker, "assigned")[-1]["partitions"])
+
+
+def costs(connection: Connection, cost: Cost, rounds: int, partitions: int) -> list[str]:
     expect(connection, "rounds", b'"paid"', rounds, partitions)
     return [
         f"{rounds / cost.seconds:.0f}",
@@ -48,8 +81,7 @@ def restart(connection: Connection) -> list[str]:
     with worker_process(connection, MARKET) as worker:
         ready = time.perf_counter() - start
         megabytes = meter([worker.process], lambda: True).megabytes
-        lines = map(json.loads, worker.log.read_text().splitlines())
-        restoring = max(line["seconds"] for line in lines if line["message"] == "restored")
+        restoring = max(line["seconds"] for line in logged(worker, "restored"))
     return [f"{ready:.1f}", f"{restoring:.1f}", f"{megabytes:.0f}"]
 
 
@@ -66,7 +98,7 @@ def sharing(address: str) -> None:
     rows = []
     for partitions, workers in (1, 1), (4, 1), (16, 1), (4, 2):
         with scratch_connection(address, partitions) as connection:
-            rows.append([partitions, workers, *settle(connection, Load(), 6, partitions, workers)])
+            rows.append([partitions, workers, *share(connection, Load(), 10, partitions, workers)])
     print_table("Sharing 200 markets", ["Partitions", "Workers", *_COSTS], rows)
 
 

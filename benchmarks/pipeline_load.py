@@ -5,7 +5,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager, nullcontext
+from contextlib import closing, contextmanager, nullcontext
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
@@ -133,7 +133,7 @@ class Cost(NamedTuple):
     megabytes: float  # the peak resident memory of the largest process, with its children
 
 
-def meter(processes: Sequence[subprocess.Popen], done: Callable[[], bool]) -> Cost:
+def meter(processes: Sequence[subprocess.Popen], done: Callable[[], bool], pause=0.02) -> Cost:
     """What the processes use from now until the condition holds."""
     watched = [psutil.Process(process.pid) for process in processes]
 
@@ -149,7 +149,7 @@ def meter(processes: Sequence[subprocess.Popen], done: Callable[[], bool]) -> Co
             return Cost(seconds, cpu() - cpu_start, max(map(add, peaks, children)) / 1e6)
         if time.perf_counter() > start + _DEADLINE or any(p.poll() is not None for p in processes):
             sys.exit("a process under test ended or stalled")
-        time.sleep(0.02)
+        time.sleep(pause)
 
 
 @contextmanager
@@ -169,16 +169,14 @@ def caught_up(connection: Connection, partitions: int) -> Iterator[Callable[[], 
         yield done
 
 
-def work_off(connection: Connection, partitions: int = PARTITIONS, workers: int = 1) -> Cost:
-    """The market's backlog, from the first worker's joining its group to the last commit."""
-    with caught_up(connection, partitions) as done, ExitStack() as stack:
-        started = [
-            stack.enter_context(worker_process(connection, MARKET, wait=False))
-            for _ in range(workers)
-        ]
-        processes = [worker.process for worker in started]
-        meter(processes, lambda: any('"assigned"' in one.log.read_text() for one in started))
-        return meter(processes, done)
+def work_off(connection: Connection, partitions: int = PARTITIONS) -> Cost:
+    """The market's backlog, from the moment that a worker can take its first input."""
+    with (
+        caught_up(connection, partitions) as done,
+        worker_process(connection, MARKET, wait=False) as worker,
+    ):
+        meter([worker.process], lambda: '"restored"' in worker.log.read_text(), pause=0.002)
+        return meter([worker.process], done)
 
 
 def expect(connection: Connection, topic: str, text: bytes, count: int, partitions: int) -> None:
