@@ -17,6 +17,7 @@ from aiokafka import AIOKafkaClient, AIOKafkaConsumer, TopicPartition
 from aiokafka.errors import KafkaError, NoOffsetForPartitionError, OffsetOutOfRangeError, for_code
 from aiokafka.protocol.offset import OffsetRequest
 from faust.app import base
+from faust.tables.manager import TableManager
 from faust.transport.drivers import aiokafka as driver
 
 from streams.connection import Connection
@@ -164,6 +165,15 @@ class _Transport(driver.Transport):
     Consumer = _Consumer
 
 
+class _Tables(TableManager):
+    logger = _FAUST_LOG
+
+    async def on_start(self) -> None:
+        """Faust would first wait a second, for tables that are declared late."""
+        await self._update_channels()
+        await self.recovery.start()
+
+
 class _BatchStream(faust.Stream[Any]):
     async def batches(
         self, wanted: Callable[[], dict[Place, int]]
@@ -199,6 +209,7 @@ class App(faust.App):
             broker_request_timeout=3 * SESSION,
             consumer_auto_offset_reset="none",
             Stream=_BatchStream,
+            TableManager=_Tables,
             stream_recovery_delay=0,
             stream_wait_empty=False,
             topic_allow_declare=False,

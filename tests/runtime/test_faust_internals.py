@@ -8,6 +8,7 @@ import pytest
 from aiokafka import AIOKafkaClient, AIOKafkaConsumer
 from aiokafka.consumer.fetcher import Fetcher, FetchResult
 from aiokafka.consumer.subscription_state import Assignment, TopicPartitionState
+from faust.tables.manager import TableManager
 from faust.tables.recovery import Recovery
 from faust.transport import consumer
 from faust.transport.drivers import aiokafka as driver
@@ -18,6 +19,7 @@ READ = [
     (faust.App.on_first_start, "ec655d9c"),
     (faust.App._on_partitions_revoked, "d5c895bb"),
     (faust.App._on_partitions_assigned, "de932b79"),
+    (TableManager, "f6eed128"),
     (Recovery._resume_streams, "d986a671"),
     (consumer.Fetcher, "c922e4ab"),
     (consumer.Consumer.force_commit, "cc094614"),
