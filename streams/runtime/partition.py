@@ -129,7 +129,7 @@ class Partition:
         return step is not None or self._held
 
     def _take_from(self, step: Record | int | None) -> None:
-        """May run in another thread."""
+        """Runs in an engine thread."""
         engine, work, start = self._engine, self._work, time.monotonic()
         while step is not None:
             if isinstance(step, Record):
