@@ -10,8 +10,9 @@ import tempfile
 import threading
 import time
 from collections import defaultdict, deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
+from functools import partial
 from itertools import chain
 from pathlib import Path
 
@@ -45,7 +46,10 @@ from streams.topics import MARKET, TOPIC_OF
 
 _HEADER = ["", "Forecasts a second", "CPU per forecast (µs)", "Peak memory (MB)", "Ours ÷ this"]
 _LATENCY_SECONDS, _WARM_UP_SECONDS = 12, 2
+_REPEATS = 3
 _LAG = 66  # slots from a round's forecasts to its gate, and from there to its outcome
+
+Runs = dict[str, tuple[int, Cost]]  # by name: how many forecasts, and what they cost
 
 
 @contextmanager
@@ -92,7 +96,7 @@ def bare(connection: Connection, count: int, signatures: bool) -> Cost:
         return Cost(time.perf_counter() - start, time.process_time() - cpu, megabytes)
 
 
-def print_rates(title: str, runs: dict[str, tuple[int, Cost]]) -> float:
+def print_rates(title: str, runs: Runs) -> float:
     """Ours comes first. Returns its rate."""
     rates = [count / cost.seconds for count, cost in runs.values()]
     rows = [
@@ -109,7 +113,13 @@ def print_rates(title: str, runs: dict[str, tuple[int, Cost]]) -> float:
     return rates[0]
 
 
-def settle(address: str, days: int = 12, stock_days: int = 4) -> float:
+def medians(measure: Callable[[str], dict[str, tuple]], address: str) -> dict[str, tuple]:
+    """Measures all in turn, several times, and keeps the middle run of each."""
+    rounds = [measure(address) for _ in range(_REPEATS)]
+    return {name: sorted(runs[name] for runs in rounds)[_REPEATS // 2] for name in rounds[0]}
+
+
+def settle(address: str, days: int = 12, stock_days: int = 4) -> Runs:
     runs = {}
     for method in "adaptive", "paper":
         load = Load(method=method)
@@ -121,10 +131,10 @@ def settle(address: str, days: int = 12, stock_days: int = 4) -> float:
     count = load.markets * load.sellers * stock_days
     messages = chain(load.definitions(), load.rounds(stock_days))
     runs["Stock Faust app"] = count, stock(address, messages, count)
-    return print_rates("Settling: 200 markets, 9 sellers, 96 steps, 3 levels", runs)
+    return runs
 
 
-def intake(address: str, days: int = 4) -> None:
+def intake(address: str, days: int = 4) -> Runs:
     load = Load(sellers=50, open_rounds=days)
     daily = load.markets * load.sellers
     count = daily * days
@@ -135,7 +145,7 @@ def intake(address: str, days: int = 4) -> None:
         runs["confluent-kafka and orjson"] = count, bare(connection, count, False)
         runs["The same, checking signatures"] = count, bare(connection, count, True)
     runs["Stock Faust app"] = daily, stock(address, chain(load.definitions(), load.intake(1)))
-    print_rates("Intake: 200 markets, 50 sellers, 96 steps, 3 levels", runs)
+    return runs
 
 
 def slots(connection: Connection, load: Load, count: int) -> list[list[tuple]]:
@@ -192,11 +202,11 @@ def delays(connection: Connection, rounds_a_second: float) -> np.ndarray:
     return 1000 * np.array(seconds[round(rounds_a_second * _WARM_UP_SECONDS) :])
 
 
-def latency(address: str, forecasts_a_second: float) -> None:
-    load, runs = Load(), {}
-    rate = forecasts_a_second / load.sellers / 2
+def latency(address: str, rate: float) -> dict[str, tuple[float, float, float]]:
+    """The 99th percentile, the median and the megabytes of each, at `rate` rounds a second."""
+    runs = {}
     with scratch_connection(address, PARTITIONS) as connection:
-        send_in_order(connection, load.definitions())
+        send_in_order(connection, Load().definitions())
         with (
             worker_process(connection, MARKET) as worker,
             caught_up(connection, PARTITIONS) as done,
@@ -208,19 +218,19 @@ def latency(address: str, forecasts_a_second: float) -> None:
         baseline("pipeline_echo", address, connection.prefix) as (process, _),
     ):
         runs["Transactional echo"] = delays(connection, rate), meter([process], lambda: True)
-    ours = np.percentile(runs["Worker"][0], 99)
+    return {
+        name: (*np.percentile(times, [99, 50]), cost.megabytes)
+        for name, (times, cost) in runs.items()
+    }
+
+
+def print_delays(rate: float, runs: dict[str, tuple[float, float, float]]) -> None:
     print_table(
-        f"Outcome to visible reward, at half load ({rate:.0f} rounds a second)",
-        ["", "Median (ms)", "99th percentile (ms)", "Memory (MB)", "Ours ÷ this, 99th percentile"],
+        f"Outcome to visible reward, at {rate:.0f} rounds a second",
+        ["", "99th percentile (ms)", "Median (ms)", "Memory (MB)", "Ours ÷ this, 99th percentile"],
         [
-            [
-                name,
-                f"{np.median(times):.0f}",
-                f"{(p99 := np.percentile(times, 99)):.0f}",
-                f"{cost.megabytes:.0f}",
-                f"{ours / p99:.2f}",
-            ]
-            for name, (times, cost) in runs.items()
+            [name, *(f"{figure:.0f}" for figure in run), f"{runs['Worker'][0] / run[0]:.2f}"]
+            for name, run in runs.items()
         ],
     )
 
@@ -228,11 +238,14 @@ def latency(address: str, forecasts_a_second: float) -> None:
 def main(parts: list[str]) -> None:
     with broker() as address:
         if "intake" in parts:
-            intake(address)
+            title = "Intake: 200 markets, 50 sellers, 96 steps, 3 levels"
+            print_rates(title, medians(intake, address))
         if "settle" in parts or "latency" in parts:
-            rate = settle(address)
+            title = "Settling: 200 markets, 9 sellers, 96 steps, 3 levels"
+            rate = print_rates(title, medians(settle, address)) / Load().sellers
         if "latency" in parts:
-            latency(address, rate)
+            for part in rate / 2, rate / 4:  # half load is the goal's; a quarter shows the slope
+                print_delays(part, medians(partial(latency, rate=part), address))
 
 
 if __name__ == "__main__":
