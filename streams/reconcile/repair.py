@@ -55,8 +55,8 @@ def lift_to_zero(structure: Structure, values: Floats, floor: Floats) -> Floats:
     leaves = np.maximum(values[uppers:], floor[uppers:])
     # A sum can still be negative if it holds signed leaves. Raising those lowers no other sum.
     low = np.flatnonzero(structure.summing @ leaves < floor[:uppers])
-    for row in low[np.argsort(structure.sizes[low], kind="stable")]:
-        (members,) = structure.members(row[None])
+    low = low[np.argsort(structure.sizes[low], kind="stable")]
+    for members in structure.members(low) if len(low) else ():
         above, below = members.dot(np.maximum(leaves, 0.0)), -members.dot(np.minimum(leaves, 0.0))
         if below > above:
             leaves[members * leaves < 0] *= above / below
