@@ -1,6 +1,8 @@
 """How much the platform takes. Anything past a limit is refused, naming the limit."""
 
 MESSAGE_BYTES = 8_000_000
+# What Kafka is set to take: more, so that a message just too large gets a receipt that says so.
+RECORD_BYTES = 2 * MESSAGE_BYTES
 NAME_LENGTH = 200
 KEYS = 8  # per seller or role: each may cost a signature check
 MAGNITUDE = 1e100  # of any value: squares of such values stay finite

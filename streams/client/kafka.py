@@ -27,7 +27,7 @@ def producer(connection: Connection) -> Producer:
     settings = {
         "enable.idempotence": True,
         "partitioner": "murmur2_random",
-        "message.max.bytes": 2 * limits.MESSAGE_BYTES,
+        "message.max.bytes": limits.RECORD_BYTES,
         "message.timeout.ms": int(TIMEOUT * 1000),
         "linger.ms": 1,
     }

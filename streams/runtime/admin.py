@@ -23,8 +23,6 @@ from streams.messages.common import listing
 from streams.topics import PROCESSORS, Processor
 
 _TIMEOUT = 60
-# Above the limit on messages, so that a record just past it gets a receipt that names the limit.
-RECORD_BYTES = 2 * limits.MESSAGE_BYTES
 
 
 class Layout(NamedTuple):
@@ -53,7 +51,7 @@ _COMPACTED = Rule("cleanup.policy", "compact", "state expires, or restoring it t
 _BROKER_CLOCK = _BROKER_TIME._replace(otherwise="a worker cannot learn the broker's time")
 # Kafka never compacts the segment that it is writing. Small segments bound what a restore reads.
 _QUICK_RESTORE = {
-    "segment.bytes": str(2 * RECORD_BYTES),
+    "segment.bytes": str(2 * limits.RECORD_BYTES),
     "segment.ms": "600000",
     "min.cleanable.dirty.ratio": "0.2",
     "delete.retention.ms": "3600000",
@@ -74,7 +72,7 @@ def topic_settings() -> dict[str, dict[str, str]]:
     settings: dict[str, dict[str, str]] = {}
     for processor in PROCESSORS.values():
         for name, rules in _rules(processor).items():
-            own = settings.setdefault(name, {"max.message.bytes": str(RECORD_BYTES)})
+            own = settings.setdefault(name, {"max.message.bytes": str(limits.RECORD_BYTES)})
             own |= {rule.setting: rule.value for rule in (*_FOR_EVER, *rules)}
         settings[processor.state] |= _QUICK_RESTORE
     return settings
@@ -174,7 +172,7 @@ def _setting_faults(
             yield f"{name} is {settings[name]} and must be {value}, or {otherwise}"
     for name, least, otherwise in (
         ("min.insync.replicas", _in_sync(replicas), _NO_LOST_COMMITS.otherwise),
-        ("max.message.bytes", RECORD_BYTES, "one large record stops a whole partition"),
+        ("max.message.bytes", limits.RECORD_BYTES, "one large record stops a whole partition"),
     ):
         if int(settings[name]) < least:
             yield f"{name} is {settings[name]} and must be at least {least}, or {otherwise}"

@@ -11,7 +11,6 @@ from confluent_kafka import KafkaException, Producer, TopicPartition
 from streams import limits
 from streams.messages.codec import encode, type_name
 from streams.messages.common import Event, Fault, Receipt
-from streams.runtime.admin import RECORD_BYTES
 from streams.runtime.journal import Entry
 from streams.runtime.log import Log, failure
 from streams.runtime.store import Change
@@ -58,7 +57,7 @@ class Writer:
         settings = {
             "transactional.id": f"{self._topic(processor.name)}-{partition}",
             "transaction.timeout.ms": TIMEOUT * 1000,
-            "message.max.bytes": RECORD_BYTES,
+            "message.max.bytes": limits.RECORD_BYTES,
             # The size of a transaction is bounded before it gets here.
             "queue.buffering.max.messages": 0,
             "queue.buffering.max.kbytes": 2**31 - 1,

@@ -13,9 +13,9 @@ from streams.analysis.issues import messages
 from streams.analysis.reconciling import read_issues
 from streams.client import Client
 from streams.files import Dialect
+from streams.limits import RECORD_BYTES
 from streams.messages.hierarchy import HierarchyDefinition
 from streams.messages.market import Forecast, MarketDefinition, MarketTick, OpenRound, Outcome
-from streams.runtime.admin import RECORD_BYTES
 from streams.runtime.process import worker_process
 from streams.runtime.replay import send_in_order
 from streams.topics import MARKET, RECONCILER

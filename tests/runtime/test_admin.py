@@ -10,8 +10,8 @@ from confluent_kafka.admin import (
 
 from streams.connection import Connection
 from streams.errors import BrokerError, InputError
+from streams.limits import RECORD_BYTES
 from streams.runtime.admin import (
-    RECORD_BYTES,
     _setting_faults,
     admin_client,
     check_topics,

@@ -86,7 +86,7 @@ def test_a_backlog_across_gates_gives_what_a_live_run_gives(connection):
 
 def test_bad_records_get_receipts_and_stop_nothing(connection):
     good = [definition(NAMES[0]), *history(NAMES[:1], [0])]
-    sender = Producer(connection.config() | {"message.max.bytes": 2 * limits.MESSAGE_BYTES})
+    sender = Producer(connection.config() | {"message.max.bytes": limits.RECORD_BYTES})
     forecasts = connection.topic("forecasts")
     sender.produce(connection.topic("markets"), encode(good[0]), partition=1)
     for value in None, b"\xff", bytes(limits.MESSAGE_BYTES + 1):
