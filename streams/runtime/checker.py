@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
-BACKLOG = 32  # records in one fetch: the engine is through fewer before an answer could come
+BACKLOG = 8  # records in one fetch: the engine is through fewer before an answer could come
 
 Question = tuple[Signature, tuple[str, ...]]  # with the keys that may have signed
 
@@ -50,7 +50,7 @@ class Checker:
 
     def offer(self, engine: Engine, merge: Merge, records: list[Record]) -> None:
         """Takes a batch that waits in `merge`, and fills in its `verdicts` if there is time."""
-        if len(records) < BACKLOG:
+        if len(records) < BACKLOG or not records[-1].signature:
             return
         if self._thread.ident is None:
             self._thread.start()

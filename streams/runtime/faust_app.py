@@ -32,7 +32,7 @@ from streams.topics import Processor
 HEARTBEAT = 1.0
 SESSION = 7.0  # a dead worker's partitions move after this; brokers allow no less than 6
 # aiokafka has one fetch in flight per broker, and a partition that was left out waits for it.
-_IDLE_WAIT, _BUSY_WAIT = 250, 30  # milliseconds
+_IDLE_WAIT, _BUSY_WAIT = 250, 40  # milliseconds
 # While records come several at a time, the broker gathers this much or waits. That paces the
 # worker, to which even the smallest fetch and transaction cost milliseconds of CPU.
 _STEADY_BYTES = 500_000

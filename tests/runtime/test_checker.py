@@ -123,7 +123,7 @@ def test_a_killed_checker_leaves_the_work_to_the_engine(checker, caplog):
 
 def test_a_backlog_starts_one_checker_which_ends_with_its_worker(connection):
     definition = rig.signed_definition(replay_from=rig.START)
-    forecasts = [rig.forecast(0, "a", sequence=sequence) for sequence in range(10 * BACKLOG)]
+    forecasts = [rig.forecast(0, "a", sequence=sequence) for sequence in range(300)]
     forged = set(range(0, len(forecasts), 7))
     send_in_order(connection, [definition, rig.open_round(0)], lambda _: rig.key("client"))
     send_in_order(connection, forecasts, lambda m: rig.key("b" if m.sequence in forged else "a"))
