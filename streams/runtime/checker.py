@@ -11,9 +11,9 @@ import os
 import subprocess
 import sys
 import threading
+from collections import deque
 from contextlib import suppress
 from multiprocessing.connection import Connection, Pipe
-from queue import LifoQueue
 from typing import TYPE_CHECKING, cast
 
 import msgspec
@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 BACKLOG = 8  # records in one fetch: the engine is through fewer before an answer could come
+OFFERS = 16  # batches that wait for the child; older ones are left to the engine
 
 Question = tuple[Signature, tuple[str, ...]]  # with the keys that may have signed
 
@@ -45,7 +46,8 @@ class Checker:
 
     def __init__(self) -> None:
         # The newest first: the engine may get to the oldest before a verdict does.
-        self._offers: LifoQueue[tuple[Engine, Merge, list[Record]]] = LifoQueue()
+        self._offers: deque[tuple[Engine, Merge, list[Record]]] = deque(maxlen=OFFERS)
+        self._offered = threading.Event()
         self._thread = threading.Thread(target=self._run, daemon=True)
 
     def offer(self, engine: Engine, merge: Merge, records: list[Record]) -> None:
@@ -55,7 +57,8 @@ class Checker:
         if self._thread.ident is None:
             self._thread.start()
         if self._thread.is_alive():
-            self._offers.put((engine, merge, records))
+            self._offers.append((engine, merge, records))
+            self._offered.set()
 
     def _run(self) -> None:
         command = [sys.executable, "-P", "-m", __name__]
@@ -64,8 +67,10 @@ class Checker:
             with theirs:  # in a group of its own, so that Ctrl-C is for the worker alone
                 process = subprocess.Popen(command, stdin=theirs.fileno(), process_group=0)
             with process, ours:
-                while True:
-                    _ask(ours, *self._offers.get())
+                while self._offered.wait():
+                    self._offered.clear()
+                    while self._offers:
+                        _ask(ours, *self._offers.pop())
         except (OSError, EOFError) as error:
             logger.warning("the engine now checks all signatures itself: %r", error)
 

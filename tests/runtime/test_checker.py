@@ -1,6 +1,7 @@
 """Signatures that are checked ahead of the engine: the same events, whoever checks."""
 
 import logging
+import weakref
 from functools import partial
 
 import psutil
@@ -9,7 +10,7 @@ import pytest
 from streams.engine import Engine, Record
 from streams.messages.codec import encode
 from streams.messages.market import Seller
-from streams.runtime.checker import BACKLOG, Checker
+from streams.runtime.checker import BACKLOG, OFFERS, Checker
 from streams.runtime.merge import Batch, Merge
 from streams.runtime.process import worker_process
 from streams.runtime.replay import send_in_order
@@ -65,6 +66,7 @@ def offer(checker, engine, records, taken=0):
     for _ in range(taken):
         merge.pop(None)
     checker.offer(engine, merge, records)
+    return weakref.ref(merge)
 
 
 @pytest.fixture
@@ -108,6 +110,15 @@ def test_what_the_engine_has_taken_is_not_checked_again(checker):
     offer(checker, opened().engine, records, taken=len(records) - 1)
     until(lambda: records[-1].verdicts)
     assert not any(record.verdicts for record in records[:-1])
+
+
+def test_a_checker_that_gets_no_time_keeps_few_batches_in_memory(checker):
+    engine, records = opened().engine, backlog()
+    offer(checker, engine, records)
+    until(lambda: records[-1].verdicts)
+    checkers(psutil.Process())[0].suspend()
+    offered = [offer(checker, engine, records) for _ in range(5 * OFFERS)]
+    assert sum(merge() is not None for merge in offered) <= OFFERS + 1
 
 
 def test_a_killed_checker_leaves_the_work_to_the_engine(checker, caplog):
