@@ -9,7 +9,6 @@ import logging
 import ssl
 from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Iterable
-from itertools import chain, product, starmap
 from typing import Any, Protocol
 
 import faust
@@ -271,45 +270,44 @@ class LogEnds:
             **driver.credentials_to_aiokafka_auth(_credentials(connection)),
         )
         self._connecting = asyncio.Lock()
-        self._asking: set[int] = set()
-        self._answer: asyncio.Task[dict[Place, int]]
+        self._unsent: dict[int | None, tuple[set[TopicPartition], asyncio.Task[Any]]] = {}
 
     async def __call__(self, partition: int) -> dict[str, int]:
-        """By input topic. Partitions that ask at the same moment share one request."""
-        if not self._asking:
-            self._answer = asyncio.create_task(self._look_up())
-        self._asking.add(partition)
-        ends = await asyncio.shield(self._answer)
-        return {topic: ends[topic, partition] for topic in self._topics.values()}
-
-    async def _look_up(self) -> dict[Place, int]:
-        partitions, self._asking = self._asking, set()
+        """By input topic."""
         try:
             async with self._connecting:
                 if self._client._sync_task is None:
                     await self._client.bootstrap()
                     await self._client.set_topics(self._topics)
-            by_leader: dict[int | None, dict[str, Any]] = defaultdict(lambda: defaultdict(list))
-            for topic, partition in product(self._topics, partitions):
-                leader = self._client.cluster.leader_for_partition(TopicPartition(topic, partition))
-                by_leader[leader][topic].append((partition, self._LATEST))
-            answers = await asyncio.gather(*starmap(self._ask, by_leader.items()))
+            places = [TopicPartition(topic, partition) for topic in self._topics]
+            ends = await asyncio.gather(*map(self._end, places))
         except KafkaError as error:
             self._client.force_metadata_update()
             raise Interrupted(f"could not look up the ends of the inputs: {error}") from None
-        return dict(chain(*answers))
+        return dict(zip(self._topics.values(), ends, strict=True))
 
-    async def _ask(self, leader: int | None, topics: dict[str, Any]) -> list[tuple[Place, int]]:
-        answer = await self._client.send(
-            leader, OffsetRequest(self._NO_SUCH_REPLICA, 0, list(topics.items()))
-        )
-        ends = []
-        for topic, partitions in answer.topics:
-            for partition, error, _, end in partitions:
-                if error:
-                    raise for_code(error)(topic)
-                ends.append(((self._topics[topic], partition), end))
-        return ends
+    async def _end(self, place: TopicPartition) -> int:
+        """Those who ask one leader at the same moment share a request, but not their errors."""
+        leader = self._client.cluster.leader_for_partition(place)
+        if leader not in self._unsent:
+            self._unsent[leader] = set(), asyncio.create_task(self._ask(leader))
+        places, answer = self._unsent[leader]
+        places.add(place)
+        error, end = (await asyncio.shield(answer))[place]
+        if error:
+            raise for_code(error)(place.topic)
+        return int(end)
+
+    async def _ask(self, leader: int | None) -> dict[TopicPartition, tuple[int, int]]:
+        topics = defaultdict(list)
+        for topic, partition in self._unsent.pop(leader)[0]:
+            topics[topic].append((partition, self._LATEST))
+        request = OffsetRequest(self._NO_SUCH_REPLICA, 0, list(topics.items()))
+        return {
+            TopicPartition(topic, partition): (error, end)
+            for topic, partitions in (await self._client.send(leader, request)).topics
+            for partition, error, _, end in partitions
+        }
 
 
 def _credentials(connection: Connection) -> Any:

@@ -1,5 +1,6 @@
 """The worker on Apache Kafka: order, bad records, size and load."""
 
+import asyncio
 import shutil
 import subprocess
 import time
@@ -19,7 +20,8 @@ from streams.messages.common import Fault
 from streams.messages.market import CombinedForecast, Forecast, OpenRound, Outcome
 from streams.runtime import journal
 from streams.runtime.admin import admin_client
-from streams.runtime.log import Log
+from streams.runtime.faust_app import LogEnds
+from streams.runtime.log import Interrupted, Log
 from streams.runtime.mock import create_mock_topics, mock_cluster
 from streams.runtime.process import worker_process
 from streams.runtime.replay import run_on_broker, send_in_order
@@ -224,3 +226,19 @@ def test_the_reconciler_waits_for_the_feeds_transactions_and_skips_aborted_ones(
     assert taken == [("market-feed", 2), ("observations", 0)]
     replay = journal.replay(connection, RECONCILER, 0, PARTITIONS, {})
     assert [event for transaction in replay for event in transaction.events] == receipts
+
+
+def test_a_partition_with_no_leader_does_not_fail_those_that_ask_with_it(connection):
+    send_in_order(connection, [definition(NAMES[1])])
+
+    async def ask():
+        ends = LogEnds(connection, MARKET)
+        try:
+            return await asyncio.gather(*map(ends, range(PARTITIONS + 1)), return_exceptions=True)
+        finally:
+            await ends._client.close()
+
+    first, second, leaderless = asyncio.run(ask())
+    assert first == {"markets": 0, "forecasts": 0, "outcomes": 0}
+    assert second == first | {"markets": 1}
+    assert isinstance(leaderless, Interrupted)
