@@ -1,6 +1,7 @@
 """A worker: the partitions that the group gives it, each restored again whenever it fails."""
 
 import asyncio
+import gc
 import logging
 import signal
 import time
@@ -128,6 +129,9 @@ class Worker:
                 await self._running[number].run()
             except Interrupted as error:
                 logger.warning("starting over: %s", error, extra={"partition": number})
+            finally:
+                # A dropped table sits in a cycle, and Python seldom looks for those in a worker.
+                asyncio.get_running_loop().call_later(HEARTBEAT, gc.collect)
             self._running.pop(number, None)
             self._shared.metrics.assigned([number])
             # A worker that was frozen and replaced must hear of that before it fences anyone.
