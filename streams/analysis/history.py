@@ -121,14 +121,19 @@ class _Grids:
     """Cuts sorted rows into a grid per round, and counts the rows that fit none."""
 
     def __init__(self, rows: pl.DataFrame, outcomes: pl.DataFrame) -> None:
-        self._gates, self._times = millis(rows["gate"]), millis(rows["time"])
+        self._times = millis(rows["time"])
         self._levels, self._values = rows["quantile"].to_numpy(), rows["value"].to_numpy()
-        self._markets = _by_market(rows)
-        self._round_starts = runs(rows, "market", "gate")
-        self._level_starts = runs(rows, *_SUBMISSION, "quantile")
-        submissions = runs(rows, *_SUBMISSION)
-        self._sellers = rows["seller"].gather(submissions[:-1]).to_list()
-        self._submission_of = np.repeat(np.arange(len(self._sellers)), np.diff(submissions))
+        self._level_starts = starts = runs(rows, *_SUBMISSION, "quantile")
+        firsts = rows[starts[:-1]]  # every longer run starts at one of these few rows
+        self._markets = {
+            name: slice(starts[own.start], starts[own.stop])
+            for name, own in _by_market(firsts).items()
+        }
+        rounds, submissions = runs(firsts, "market", "gate"), runs(firsts, *_SUBMISSION)
+        self._round_starts, self._submission_starts = starts[rounds], starts[submissions]
+        gates = millis(firsts["gate"].gather(rounds[:-1]))
+        self._gate_at = dict(zip(self._round_starts[:-1].tolist(), gates.tolist(), strict=True))
+        self._sellers = firsts["seller"].gather(submissions[:-1]).to_list()
         self._observed = _by_market(outcomes)
         self._outcomes = millis(outcomes["time"]), outcomes["value"].to_numpy()
         self.partial = self.partial_rows = self.extra_rows = 0
@@ -158,13 +163,13 @@ class _Grids:
                 sellers = list(compress(sellers, complete))
             places = known.searchsorted(steps)
             outcomes = np.where(known[places] == steps, truth[places], np.nan)
-            rounds.append(Round(int(self._gates[start]), steps, sellers, grid, outcomes))
+            rounds.append(Round(self._gate_at[start], steps, sellers, grid, outcomes))
         return rounds
 
     def _grid(self, own: slice, levels: list[float]) -> tuple[Ints, list[str], Floats]:
         """Every step and seller of a round's rows, and their values, with NaN in the gaps."""
-        submissions, times = self._submission_of[own], self._times[own]
-        sellers = self._sellers[submissions[0] : submissions[-1] + 1]
+        first, last = self._submission_starts.searchsorted((own.start, own.stop))
+        sellers, times = self._sellers[first:last], self._times[own]
         if len(times) % (len(sellers) * len(levels)) == 0:
             series = times.reshape(len(sellers) * len(levels), -1)
             if (series == series[0]).all() and (series[0, 1:] > series[0, :-1]).all():  # no gaps
@@ -172,7 +177,8 @@ class _Grids:
         steps = np.unique(times)
         grid = np.full((len(sellers), len(levels), len(steps)), np.nan)
         level_of = np.searchsorted(levels, self._levels[own])
-        grid[submissions - submissions[0], level_of, steps.searchsorted(times)] = self._values[own]
+        seller_of = np.arange(len(sellers)).repeat(np.diff(_within(self._submission_starts, own)))
+        grid[seller_of, level_of, steps.searchsorted(times)] = self._values[own]
         return steps, sellers, grid
 
     def _sift(self, offered: Bools, usual_steps: int) -> tuple[Bools, Bools]:

@@ -26,8 +26,7 @@ def merge(
         frame.hstack([pl.repeat(number, frame.height, dtype=pl.Int32, eager=True).alias(_FILE)])
         for number, frame in enumerate(frames)
     )
-    kinds = {column.name: column.dtype for column in frame if column.name not in (ROW, _FILE)}
-    keys = [column for column in kinds if column != "value"]
+    keys = frame.drop("value", ROW, _FILE, strict=False).columns
     frame = _by_column(frame, _coded)
     for names in _NAMES:
         if names[0] in frame:
@@ -37,7 +36,8 @@ def merge(
     ranks = ranks[rows]
     if (ranks[1:] == ranks[:-1]).any():
         rows = rows[_last_of_each(frame[rows], keys, files, keep_last, dropped)]
-    return _by_column(frame[list(kinds)], lambda cells: cells.gather(rows).cast(kinds[cells.name]))
+    order = pl.Series(rows, dtype=pl.get_index_type())
+    return _by_column(frame.drop(ROW, _FILE), lambda column: _decoded(column.gather(order)))
 
 
 def _last_of_each(
@@ -79,6 +79,13 @@ def _coded(column: pl.Series) -> pl.Series:
     if column.dtype != pl.String:
         return column
     return column.cast(pl.Enum(column.unique().drop_nulls().sort()))
+
+
+def _decoded(column: pl.Series) -> pl.Series:
+    if not isinstance(column.dtype, pl.Enum):
+        return column
+    # A cast would copy the text for each row.
+    return column.dtype.categories.gather(column.to_physical()).alias(column.name)
 
 
 def _ranks(keys: pl.DataFrame) -> Ints:
