@@ -79,7 +79,7 @@ def read_history(
 ) -> History:
     wait = Delay(Duration.parse(delay), time_zone(dialect.timezone or "UTC"))
     offered, dropped = read_forecasts(forecasts, dialect)
-    names = offered["market"].rle().struct.field("value").to_list()  # it is sorted
+    names = offered["market"].unique(maintain_order=True).to_list()
     observed, unobserved = read_outcomes(observations, dialect, markets=set(names))
     if markets:
         rows = offered.height

@@ -18,6 +18,7 @@ from streams.errors import InputError
 from streams.files import Dropped
 from streams.files.frames import instants, millis, runs, starts_run
 from streams.messages.common import listing
+from streams.times import to_millis
 
 _SUBMISSION = ("market", "gate", "seller")
 
@@ -121,7 +122,7 @@ class _Grids:
     """Cuts sorted rows into a grid per round, and counts the rows that fit none."""
 
     def __init__(self, rows: pl.DataFrame, outcomes: pl.DataFrame) -> None:
-        self._times = millis(rows["time"])
+        self._gates, self._times = rows["gate"], millis(rows["time"])
         self._levels, self._values = rows["quantile"].to_numpy(), rows["value"].to_numpy()
         self._level_starts = starts = runs(rows, *_SUBMISSION, "quantile")
         firsts = rows[starts[:-1]]  # every longer run starts at one of these few rows
@@ -129,11 +130,9 @@ class _Grids:
             name: slice(starts[own.start], starts[own.stop])
             for name, own in _by_market(firsts).items()
         }
-        rounds, submissions = runs(firsts, "market", "gate"), runs(firsts, *_SUBMISSION)
-        self._round_starts, self._submission_starts = starts[rounds], starts[submissions]
-        gates = millis(firsts["gate"].gather(rounds[:-1]))
-        self._gate_at = dict(zip(self._round_starts[:-1].tolist(), gates.tolist(), strict=True))
-        self._sellers = firsts["seller"].gather(submissions[:-1]).to_list()
+        self._round_starts = starts[runs(firsts, "market", "gate")]
+        self._submission_starts = starts[runs(firsts, *_SUBMISSION)]
+        self._sellers = rows["seller"].gather(self._submission_starts[:-1]).to_list()
         self._observed = _by_market(outcomes)
         self._outcomes = millis(outcomes["time"]), outcomes["value"].to_numpy()
         self.partial = self.partial_rows = self.extra_rows = 0
@@ -163,7 +162,7 @@ class _Grids:
                 sellers = list(compress(sellers, complete))
             places = known.searchsorted(steps)
             outcomes = np.where(known[places] == steps, truth[places], np.nan)
-            rounds.append(Round(self._gate_at[start], steps, sellers, grid, outcomes))
+            rounds.append(Round(to_millis(self._gates[start]), steps, sellers, grid, outcomes))
         return rounds
 
     def _grid(self, own: slice, levels: list[float]) -> tuple[Ints, list[str], Floats]:
